@@ -1,0 +1,8 @@
+//! Settled: JSON patches in, settled events out.
+
+pub mod engine;
+pub mod local;
+pub mod log;
+pub mod model;
+pub mod rules;
+pub mod store;

@@ -1,0 +1,85 @@
+//! A space with no broker: the same engine over a store in memory, for `settled eval` and for testing rules.
+
+use crate::engine::{Budget, Engine, EngineError, Options};
+use crate::log::{Header, Input, Origin, Outbox, Topic};
+use crate::rules::Extensions;
+use crate::store::MemoryStore;
+use jiff::Timestamp;
+use std::sync::Arc;
+
+/// A record that a [`LocalSpace`] published.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Published {
+    pub topic: Topic,
+    pub key: String,
+    /// `None` is a tombstone.
+    pub value: Option<String>,
+    pub headers: Vec<(&'static str, String)>,
+}
+
+/// A space that settles completely after each call, on a clock that moves only when told to.
+pub struct LocalSpace {
+    engine: Engine,
+    store: Arc<MemoryStore>,
+    outbox: Outbox,
+    now: Timestamp,
+    next_offset: i64,
+}
+
+impl LocalSpace {
+    pub fn new(extensions: Extensions, now: Timestamp) -> Result<Self, EngineError> {
+        let store = Arc::new(MemoryStore::default());
+        let engine = Engine::open(store.clone(), Options { extensions, ..Options::default() })?;
+        Ok(Self { engine, store, outbox: Outbox::default(), now, next_offset: 0 })
+    }
+
+    /// Commits the text of a rules file. A bad one is among the records, as rejected.
+    pub fn apply_rules(&mut self, source: &str) -> Result<Vec<Published>, EngineError> {
+        let request = serde_json::json!({ "rules": source }).to_string();
+        let origin = Origin { topic: "local.control", ..Origin::default() };
+        let input = Input { origin, value: Some(request.as_bytes()), ..Input::default() };
+        self.engine.control(&input, self.now, &mut self.outbox)?;
+        self.settle()
+    }
+
+    /// Commits a patch. A bad one is among the records, as rejected.
+    pub fn patch(&mut self, patch: impl AsRef<[u8]>) -> Result<Vec<Published>, EngineError> {
+        self.patch_with_headers(patch.as_ref(), &[])
+    }
+
+    pub fn patch_with_headers(&mut self, patch: &[u8], headers: &[Header<'_>]) -> Result<Vec<Published>, EngineError> {
+        let origin = Origin { topic: "local.patches", partition: 0, offset: self.next_offset };
+        self.next_offset += 1;
+        self.engine.patch(&Input { origin, key: None, value: Some(patch), headers }, self.now, &mut self.outbox)?;
+        self.settle()
+    }
+
+    /// Moves the clock, and settles whatever falls due by then.
+    pub fn advance_to(&mut self, now: Timestamp) -> Result<Vec<Published>, EngineError> {
+        self.now = now;
+        self.engine.tick(now, &mut self.outbox)?;
+        self.settle()
+    }
+
+    fn settle(&mut self) -> Result<Vec<Published>, EngineError> {
+        let mut published = Vec::new();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        loop {
+            let progress = self.engine.finish(Budget { backlog: 20_000, cascade: 50_000 }, false, &mut self.outbox)?;
+            let public = self.outbox.records().filter(|record| !matches!(record.topic, Topic::State | Topic::Rules));
+            published.extend(public.map(|record| Published {
+                topic: record.topic,
+                key: text(record.key.unwrap_or_default()),
+                value: record.value.map(text),
+                headers: record.headers.to_vec(),
+            }));
+            self.outbox.clear();
+            if let Some(checkpoint) = progress.checkpoint {
+                checkpoint.write(&*self.store)?;
+            }
+            if !progress.has_backlog {
+                return Ok(published);
+            }
+        }
+    }
+}

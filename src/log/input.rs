@@ -1,0 +1,35 @@
+//! A record as it arrives.
+
+use std::fmt;
+
+/// A header's name and value.
+pub type Header<'a> = (&'a str, &'a [u8]);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Input<'a> {
+    pub origin: Origin<'a>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [Header<'a>],
+}
+
+impl<'a> Input<'a> {
+    /// The last header of this name, in any letter case.
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
+        self.headers.iter().rev().find(|header| header.0.eq_ignore_ascii_case(name)).map(|header| header.1)
+    }
+}
+
+/// Where a record stands. It prints as `shop.patches:3:5120`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    pub offset: i64,
+}
+
+impl fmt::Display for Origin<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}:{}", self.topic, self.partition, self.offset)
+    }
+}

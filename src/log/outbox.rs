@@ -1,0 +1,106 @@
+//! One step's records, in one buffer that is used again.
+
+use crate::model::Name;
+
+/// A topic that a step writes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Changelog,
+    Receipts,
+    Rejected,
+    Early,
+    Consistent,
+    Watermarks,
+    Projection(Name),
+    /// What backs the store: each record is one of its keys and values.
+    State,
+    /// The text of the rules in force, under the key `rules`, for readers that have no store.
+    Rules,
+}
+
+/// A record in an [`Outbox`].
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    pub topic: Topic,
+    pub key: Option<&'a [u8]>,
+    /// `None` is a tombstone.
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [(&'static str, String)],
+}
+
+/// A record in the shared buffer. Its value follows its key, and is a tombstone if it is empty.
+struct Plain {
+    topic: Topic,
+    start: usize,
+    key_bytes: u32,
+    value_bytes: u32,
+}
+
+struct WithHeaders {
+    topic: Topic,
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    headers: Vec<(&'static str, String)>,
+}
+
+/// The records of one Kafka transaction. Those of one topic either all have headers or all have none.
+#[derive(Default)]
+pub struct Outbox {
+    text: String,
+    plain: Vec<Plain>,
+    with_headers: Vec<WithHeaders>,
+    with_headers_bytes: usize,
+}
+
+impl Outbox {
+    /// Adds a record whose value is what `write` appends, or a tombstone if it appends nothing.
+    #[inline]
+    pub fn push(&mut self, topic: Topic, key: &str, write: impl FnOnce(&mut String)) {
+        let start = self.text.len();
+        self.text.push_str(key);
+        write(&mut self.text);
+        let value_bytes = (self.text.len() - start - key.len()) as u32;
+        self.plain.push(Plain { topic, start, key_bytes: key.len() as u32, value_bytes });
+    }
+
+    pub fn push_with_headers(
+        &mut self,
+        topic: Topic,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: Vec<(&'static str, String)>,
+    ) {
+        self.with_headers_bytes += [key, value].iter().flatten().map(|bytes| bytes.len()).sum::<usize>();
+        self.with_headers.push(WithHeaders { topic, key: key.map(Vec::from), value: value.map(Vec::from), headers });
+    }
+
+    /// Each topic's records come in the order in which they were added.
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let plain = self.plain.iter().map(|record| {
+            let (key, rest) = self.text.as_bytes()[record.start..].split_at(record.key_bytes as usize);
+            let value = Some(&rest[..record.value_bytes as usize]).filter(|value| !value.is_empty());
+            Record { topic: record.topic, key: Some(key), value, headers: &[] }
+        });
+        plain.chain(self.with_headers.iter().map(|record| Record {
+            topic: record.topic,
+            key: record.key.as_deref(),
+            value: record.value.as_deref(),
+            headers: &record.headers,
+        }))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.with_headers_bytes
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.plain.is_empty() && self.with_headers.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.plain.clear();
+        self.with_headers.clear();
+        self.with_headers_bytes = 0;
+    }
+}

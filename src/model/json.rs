@@ -1,0 +1,132 @@
+//! Canonical JSON: the form in which every value is stored, compared and published.
+//!
+//! Canonical text has no white space, escapes only what JSON must, and sorts each object's keys by their escaped
+//! bytes. Numbers keep the digits they came with. The readers here take canonical text, which `serde_json` has
+//! already validated, so they only skip; on any other text they give a useless answer but never panic.
+
+use super::{Id, number};
+use std::borrow::Cow;
+
+/// What a link starts with. An object is a link only if `#link` is its one key.
+pub const LINK_START: &str = r##"{"#link":"##;
+
+/// `text` as it stands between the quotes of a canonical string.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    // No early exit, so that the loop is vectorised.
+    if !text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
+        return Cow::Borrowed(text);
+    }
+    let quoted = serde_json::Value::from(text).to_string();
+    Cow::Owned(quoted[1..quoted.len() - 1].to_owned())
+}
+
+/// The inverse of [`escape`].
+pub fn unescape(escaped: &str) -> Cow<'_, str> {
+    if escaped.as_bytes().contains(&b'\\') {
+        Cow::Owned(serde_json::from_str(&format!("\"{escaped}\"")).unwrap_or_default())
+    } else {
+        Cow::Borrowed(escaped)
+    }
+}
+
+pub fn write_text(out: &mut String, text: &str) {
+    out.push('"');
+    out.push_str(&escape(text));
+    out.push('"');
+}
+
+pub fn write_link(out: &mut String, id: &Id) {
+    out.push_str(LINK_START);
+    write_text(out, id.as_str());
+    out.push('}');
+}
+
+/// Writes a comma, unless `out` ends where an array or object opens.
+pub fn separate(out: &mut String) {
+    if !matches!(out.as_bytes().last(), Some(b'{' | b'[')) {
+        out.push(',');
+    }
+}
+
+/// Starts the next member of an open object. The key is already escaped.
+pub fn write_key(out: &mut String, key: &str) {
+    separate(out);
+    out.push('"');
+    out.push_str(key);
+    out.push_str("\":");
+}
+
+/// The text of a string value.
+pub fn as_text(value: &str) -> Option<Cow<'_, str>> {
+    Some(unescape(value.strip_prefix('"')?.strip_suffix('"')?))
+}
+
+/// The target of a link value.
+pub fn as_link(value: &str) -> Option<Id> {
+    let rest = value.strip_prefix(LINK_START)?;
+    let (target, end) = rest.split_at_checked(length(rest.as_bytes()))?;
+    (end == "}").then(|| as_text(target).map(|text| Id::trusted(&text)))?
+}
+
+/// The members of an object, with their keys still escaped. Any other value has none.
+pub fn members(value: &str) -> impl Iterator<Item = (&str, &str)> + Clone {
+    let mut rest = value.strip_prefix('{').unwrap_or_default();
+    std::iter::from_fn(move || {
+        let key = take(&mut rest)?;
+        Some((key.get(1..key.len() - 1)?, take(&mut rest)?))
+    })
+}
+
+/// The member of an object that has this escaped key.
+pub fn member<'a>(value: &'a str, key: &str) -> Option<&'a str> {
+    members(value).find(|member| member.0 == key).map(|member| member.1)
+}
+
+/// The elements of an array. Any other value has none.
+pub fn elements(value: &str) -> impl Iterator<Item = &str> + Clone {
+    let mut rest = value.strip_prefix('[').unwrap_or_default();
+    std::iter::from_fn(move || take(&mut rest))
+}
+
+/// Whether two values are equal, with numbers compared by value.
+pub fn equal(left: &str, right: &str) -> bool {
+    left == right
+        || match (left.as_bytes().first(), right.as_bytes().first()) {
+            (Some(b'-' | b'0'..=b'9'), Some(b'-' | b'0'..=b'9')) => number::equal(left, right),
+            (Some(b'['), Some(b'[')) => all_equal(elements(left), elements(right), equal),
+            (Some(b'{'), Some(b'{')) => all_equal(members(left), members(right), |a, b| a.0 == b.0 && equal(a.1, b.1)),
+            _ => false,
+        }
+}
+
+fn all_equal<T>(mut left: impl Iterator<Item = T>, mut right: impl Iterator<Item = T>, same: fn(T, T) -> bool) -> bool {
+    left.all(|a| right.next().is_some_and(|b| same(a, b))) && right.next().is_none()
+}
+
+/// Takes one value, and the punctuation after it, off the front of `rest`.
+fn take<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let (value, after) = rest.split_at_checked(length(rest.as_bytes()))?;
+    *rest = after.get(1..).unwrap_or_default();
+    (!value.is_empty()).then_some(value)
+}
+
+/// The length of the value that `text` starts with.
+fn length(text: &[u8]) -> usize {
+    let (mut at, mut depth) = (0, 0_usize);
+    while let Some(&byte) = text.get(at) {
+        match byte {
+            b'"' => {
+                at += 1;
+                while let Some(&byte) = text.get(at).filter(|&&byte| byte != b'"') {
+                    at += if byte == b'\\' { 2 } else { 1 };
+                }
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' | b',' | b':' if depth == 0 => break,
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    at.min(text.len())
+}

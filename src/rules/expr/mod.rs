@@ -1,0 +1,1 @@
+//! CEL expressions, compiled to closures.

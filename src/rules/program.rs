@@ -1,0 +1,96 @@
+//! A rules file compiled to nodes: the units that the engine evaluates, one entity at a time.
+
+use super::{Stop, Value, View};
+use crate::model::{Id, Name};
+use smallvec::SmallVec;
+
+/// Rules and functions written in Rust.
+#[derive(Clone, Default)]
+pub struct Extensions {}
+
+/// What is wrong with a rules file, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}, column {column}: {message}")]
+pub struct RulesError {
+    pub line: u64,
+    pub column: u64,
+    pub message: String,
+}
+
+pub struct Program {
+    /// By ascending [`Node::rank`].
+    pub nodes: Vec<Node>,
+}
+
+impl Program {
+    /// Compiles a rules file together with the native rules. Empty text is a file with no rules.
+    pub fn compile(_source: &str, _extensions: &Extensions) -> Result<Self, RulesError> {
+        todo!()
+    }
+}
+
+pub struct Node {
+    /// What reads call it. Only a [`Kind::Group`] has a name that is not [`Name::hidden`]. Unique within a type,
+    /// and over all types for a [`Kind::Index`] or [`Kind::Share`].
+    pub name: Name,
+    /// The rule that it belongs to, as events and metrics name it. An index for `find` or `members` has none.
+    pub rule: Option<Name>,
+    /// The type of the entities that it is evaluated for; `None` for every entity.
+    pub for_type: Option<Name>,
+    pub kind: Kind,
+    /// Equal in two programs only if the node behaves the same in both, so that its stored values still hold.
+    pub signature: String,
+    /// The nodes that it may read directly, as places in [`Program::nodes`].
+    pub reads: Vec<usize>,
+    /// Nodes that may read each other share a rank; any other node that it reads has a lower one. An index or a
+    /// share has a lower rank than every node that reads it.
+    pub rank: usize,
+}
+
+/// What a node's value means. Values are canonical JSON, and empty text is no value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The value of `derived.<rule>`.
+    Group,
+    /// A sorted array of the contexts that the entity is in.
+    Context,
+    /// An object of record keys and their records.
+    Projection { keep_on_error: bool },
+    /// A sorted array of the distinct texts under which [`View::lookup`] finds the entity. If it reads a failed
+    /// rule, every lookup fails; after an error of its own the entity is under no key.
+    Index {
+        /// Whether it may read a rule, and so fail every lookup.
+        reads_rules: bool,
+    },
+    /// The entity's part in a rollup, from [`Node::share`]. It fails as an index does.
+    Share { columns: Vec<Column>, reads_rules: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Column {
+    Count,
+    Sum,
+    Min,
+    Max,
+}
+
+/// What one entity adds to a rollup.
+pub struct Share {
+    /// Distinct. Empty if it adds to none.
+    pub targets: SmallVec<[Id; 1]>,
+    /// One for each column: null to skip it, else a number, or text for a minimum or maximum. An error fails the
+    /// rollup of these targets alone, and is never [`Stop::Suspended`].
+    pub values: Result<SmallVec<[Value; 2]>, Stop>,
+}
+
+impl Node {
+    /// Writes the value of any node but a share to `out`, which is empty.
+    pub fn evaluate(&self, _view: &mut dyn View, _entity: &Id, _out: &mut String) -> Result<(), Stop> {
+        todo!()
+    }
+
+    /// Evaluates a [`Kind::Share`].
+    pub fn share(&self, _view: &mut dyn View, _entity: &Id) -> Result<Share, Stop> {
+        todo!()
+    }
+}

@@ -1,0 +1,30 @@
+//! Ordered keys and values on local disk, and the cache that stands in front of them.
+
+mod checkpoint;
+mod memory;
+
+pub use checkpoint::Checkpoint;
+pub use memory::MemoryStore;
+
+/// The local store could not be read or written.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the local store failed: {0}")]
+    Io(String),
+    #[error("the stored record {key:?} is damaged")]
+    Damaged { key: String },
+}
+
+/// A value to put, or `None` to delete the key.
+pub type Change<'a> = (&'a [u8], Option<&'a [u8]>);
+
+/// Ordered keys and values. It only ever holds what Kafka has committed.
+pub trait Store: Send + Sync {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Visits the keys from `from` up to but not including `to`, in order, while `visit` returns true.
+    fn scan(&self, from: &[u8], to: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<(), StoreError>;
+
+    /// Applies changes in order. After a crash the store holds some prefix of all the changes ever written.
+    fn write(&self, changes: &mut dyn Iterator<Item = Change<'_>>) -> Result<(), StoreError>;
+}
