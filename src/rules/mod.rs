@@ -6,5 +6,5 @@ mod value;
 mod view;
 
 pub use program::{Column, Extensions, Kind, Node, Program, RulesError, Share};
-pub use value::Value;
+pub use value::{Map, Value};
 pub use view::{Failure, Found, Stop, Total, View};

@@ -1,0 +1,1 @@
+//! The limits on one evaluation.
