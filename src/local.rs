@@ -5,6 +5,7 @@ use crate::log::{Header, Input, Origin, Outbox, Topic};
 use crate::rules::Extensions;
 use crate::store::MemoryStore;
 use jiff::Timestamp;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A record that a [`LocalSpace`] published.
@@ -24,13 +25,14 @@ pub struct LocalSpace {
     outbox: Outbox,
     now: Timestamp,
     next_offset: i64,
+    evaluations: BTreeMap<String, u64>,
 }
 
 impl LocalSpace {
     pub fn new(extensions: Extensions, now: Timestamp) -> Result<Self, EngineError> {
         let store = Arc::new(MemoryStore::default());
         let engine = Engine::open(store.clone(), Options { extensions, ..Options::default() })?;
-        Ok(Self { engine, store, outbox: Outbox::default(), now, next_offset: 0 })
+        Ok(Self { engine, store, outbox: Outbox::default(), now, next_offset: 0, evaluations: BTreeMap::new() })
     }
 
     /// Commits the text of a rules file. A bad one is among the records, as rejected.
@@ -61,7 +63,13 @@ impl LocalSpace {
         self.settle()
     }
 
+    /// How often each rule was evaluated in the last call. A rule that did not run is not there.
+    pub fn evaluations(&self) -> &BTreeMap<String, u64> {
+        &self.evaluations
+    }
+
     fn settle(&mut self) -> Result<Vec<Published>, EngineError> {
+        self.evaluations.clear();
         let mut published = Vec::new();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         loop {
@@ -74,6 +82,9 @@ impl LocalSpace {
                 headers: record.headers.to_vec(),
             }));
             self.outbox.clear();
+            for count in progress.counts.rules.iter().filter(|count| count.evaluations > 0) {
+                *self.evaluations.entry(count.rule.to_string()).or_default() += count.evaluations;
+            }
             if let Some(checkpoint) = progress.checkpoint {
                 checkpoint.write(&*self.store)?;
             }
