@@ -1,10 +1,24 @@
-//! Records going into and out of a step.
+//! The log: a space's topics, and the records that go into and out of a step.
+//!
+//! [`Log`] is all that a worker or a command knows of Kafka, and [`MemoryLog`] stands in for it with no broker.
 
+mod bell;
+mod error;
 mod input;
+mod memory;
 mod outbox;
+mod topic;
+mod traits;
+mod watermark;
 
+pub use bell::Bell;
+pub use error::LogError;
 pub use input::{Header, Input, Origin};
-pub use outbox::{Outbox, Record, Topic};
+pub use memory::{Fault, MemoryLog};
+pub use outbox::{Outbox, Record};
+pub use topic::{Layout, Topic, Wanted};
+pub use traits::{Description, Edge, Log, Membership, Offsets, Reader, Writer, Written};
+pub use watermark::Watermark;
 
 /// The partition in which Java's default partitioner places `key`.
 pub fn partition_of(key: &[u8], partitions: u32) -> u32 {

@@ -1,22 +1,6 @@
 //! One step's records, in one buffer that is used again.
 
-use crate::model::Name;
-
-/// A topic that a step writes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Topic {
-    Changelog,
-    Receipts,
-    Rejected,
-    Early,
-    Consistent,
-    Watermarks,
-    Projection(Name),
-    /// What backs the store: each record is one of its keys and values.
-    State,
-    /// The text of the rules in force, under the key `rules`, for readers that have no store.
-    Rules,
-}
+use super::Topic;
 
 /// A record in an [`Outbox`].
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,39 @@
+//! How the log fails. Each message gives the cause and, where there is one, the mend.
+
+use super::Topic;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("{0}")]
+    Settings(String),
+    #[error("cannot reach Kafka at {brokers}: {cause}; check --brokers, and any security settings")]
+    Unreachable { brokers: String, cause: String },
+    #[error("the topic {topic} does not exist; `settled {command}` creates it")]
+    Missing { topic: String, command: &'static str },
+    #[error("Kafka denies access to {0}; grant this principal the ACLs that docs/operations.md lists")]
+    Denied(String),
+    #[error("the topic {topic} has {setting}={found}, and needs {needed}; {mend}")]
+    WrongTopic { topic: String, setting: String, found: String, needed: String, mend: String },
+    #[error("the topic {name} refuses writes: {cause}")]
+    Refused { topic: Topic, name: String, cause: String },
+    #[error("Kafka refuses this host's timestamps as too far in the future; set this host's clock")]
+    ClockAhead,
+    #[error("another instance has taken the shard, or Kafka timed its transaction out")]
+    Fenced,
+    /// The transaction may have committed, or may yet.
+    #[error("the outcome of a commit is unknown: {0}")]
+    OutcomeUnknown(String),
+    #[error("cannot {action}: {cause}")]
+    Failed { action: String, cause: String },
+}
+
+impl LogError {
+    pub fn failed(action: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Failed { action: action.into(), cause: cause.to_string() }
+    }
+
+    pub fn missing(topic: Topic, space: &str) -> Self {
+        let command = if matches!(topic, Topic::Projection(_)) { "rules apply" } else { "init" };
+        Self::Missing { topic: topic.name(space), command }
+    }
+}

@@ -1,0 +1,118 @@
+//! A space's topics, and how many partitions each has.
+
+use super::{LogError, partition_of};
+use crate::model::Name;
+
+/// Numbers the state topic, so that state for another count of shards can be written beside the present one.
+const GENERATION: u32 = 1;
+
+/// A topic of a space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Patches,
+    Control,
+    Changelog,
+    Receipts,
+    Rejected,
+    Early,
+    Consistent,
+    Watermarks,
+    Projection(Name),
+    /// What backs the store: each record is one of its keys and values. It has a partition for each shard.
+    State,
+    /// The text of the rules in force, under the key `rules`, for readers that have no store.
+    Rules,
+}
+
+impl Topic {
+    /// The topics that every space has.
+    pub const FIXED: [Self; 10] = [
+        Self::Patches,
+        Self::Control,
+        Self::Changelog,
+        Self::Receipts,
+        Self::Rejected,
+        Self::Early,
+        Self::Consistent,
+        Self::Watermarks,
+        Self::State,
+        Self::Rules,
+    ];
+
+    /// Its name in Kafka.
+    pub fn name(self, space: &str) -> String {
+        let suffix = match self {
+            Self::Patches => "patches",
+            Self::Control => "control",
+            Self::Changelog => "changelog",
+            Self::Receipts => "receipts",
+            Self::Rejected => "rejected",
+            Self::Early => "early",
+            Self::Consistent => "consistent",
+            Self::Watermarks => "watermarks",
+            Self::Projection(name) => &format!("projection.{name}"),
+            Self::State => &format!("state.{GENERATION}"),
+            Self::Rules => "state.rules",
+        };
+        format!("{space}.{suffix}")
+    }
+}
+
+/// How a space is divided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// Of each topic that is keyed by entity.
+    pub partitions: u32,
+    pub shards: u32,
+}
+
+impl Layout {
+    pub fn partitions_of(self, topic: Topic) -> u32 {
+        match topic {
+            Topic::Patches | Topic::Early | Topic::Consistent | Topic::Projection(_) => self.partitions,
+            Topic::State => self.shards,
+            _ => 1,
+        }
+    }
+
+    /// The partition to which `shard` writes a record.
+    #[inline]
+    pub fn place(self, shard: u32, topic: Topic, key: Option<&[u8]>) -> u32 {
+        match (topic, self.partitions_of(topic)) {
+            (Topic::State, _) => shard,
+            (_, 1) => 0,
+            (_, partitions) => partition_of(key.unwrap_or_default(), partitions),
+        }
+    }
+}
+
+/// What is asked of a space. What is left out is as the space has it, or the default in a new one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted {
+    /// By default 6.
+    pub partitions: Option<u32>,
+    /// By default 1.
+    pub shards: Option<u32>,
+    /// For topics yet to be created. By default 3, or the number of brokers if that is less.
+    pub replication: Option<u32>,
+}
+
+impl Wanted {
+    /// The layout, given the counts that the space's topics already have.
+    pub fn resolve(self, space: &str, partitions: Option<u32>, shards: Option<u32>) -> Result<Layout, LogError> {
+        let choose = |what: &str, wanted: Option<u32>, found: Option<u32>, default: u32| match (wanted, found) {
+            (Some(wanted), Some(found)) if wanted != found => Err(LogError::Settings(format!(
+                "the space {space} has --{what} {found}, not {wanted}: leave the flag out, or name another space"
+            ))),
+            _ => Ok(found.or(wanted).unwrap_or(default)),
+        };
+        let partitions = choose("partitions", self.partitions, partitions, 6)?;
+        let shards = choose("shards", self.shards, shards, 1)?;
+        if shards == 0 || shards > partitions {
+            return Err(LogError::Settings(format!(
+                "{shards} shards cannot share {partitions} partitions: a space needs a shard, and each shard a partition"
+            )));
+        }
+        Ok(Layout { partitions, shards })
+    }
+}

@@ -1,0 +1,96 @@
+//! What a worker and a command need of a log.
+
+use super::{Bell, Header, Input, Layout, LogError, Outbox, Topic, Wanted};
+use crate::model::Name;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// An offset for each of some partitions of one topic.
+pub type Offsets = BTreeMap<u32, i64>;
+
+/// A place in a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edge {
+    /// The oldest offset that is kept.
+    Start,
+    /// Where the oldest open transaction begins, or the end if there is none.
+    Stable,
+    End,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    /// Differs between clusters, and when a topic is deleted and made again.
+    pub id: String,
+    pub partitions: u32,
+}
+
+/// The offset after the last record that a transaction wrote to a partition.
+#[derive(Clone, Copy, Debug)]
+pub struct Written {
+    pub topic: Topic,
+    pub partition: u32,
+    pub end: i64,
+}
+
+/// One space's topics.
+pub trait Log: Send + Sync {
+    fn space(&self) -> &str;
+
+    /// Creates the topics that are missing, and checks them all.
+    fn init(&self, wanted: Wanted) -> Result<Layout, LogError>;
+
+    /// Creates a projection's topic if it is missing, and checks it.
+    fn create_projection(&self, name: Name) -> Result<(), LogError>;
+
+    /// Checks that a projection's topic exists, is set up rightly and may be written.
+    fn check_projection(&self, name: Name) -> Result<(), LogError>;
+
+    fn describe(&self, topic: Topic) -> Result<Description, LogError>;
+
+    /// How long the state topic keeps a tombstone.
+    fn tombstone_retention(&self) -> Result<Duration, LogError>;
+
+    /// That edge of every partition.
+    fn offsets(&self, topic: Topic, edge: Edge) -> Result<Offsets, LogError>;
+
+    /// Reads committed records from these offsets on, holding about `memory_bytes` of them ahead.
+    /// The bell rings when records come to a reader that had run out.
+    fn read(&self, topic: Topic, from: &Offsets, memory_bytes: usize, bell: &Bell)
+    -> Result<Box<dyn Reader>, LogError>;
+
+    /// Writes one record outside any transaction, and waits until the log has it.
+    fn append(&self, topic: Topic, key: Option<&[u8]>, value: &[u8], headers: &[Header<'_>]) -> Result<(), LogError>;
+
+    /// Becomes a shard's only writer. Once it returns, each earlier writer's transactions have ended for good.
+    fn fence(&self, shard: u32, layout: Layout) -> Result<Box<dyn Writer>, LogError>;
+
+    /// Joins the instances that share the shards. One that comes back under the same name gets its shards back.
+    fn join(&self, instance: &str) -> Result<Box<dyn Membership>, LogError>;
+
+    /// Tells lag tools how far a shard has read. Nothing depends on it.
+    fn show_cursor(&self, shard: u32, topic: Topic, offsets: &Offsets) -> Result<(), LogError>;
+}
+
+pub trait Reader: Send {
+    /// Visits some of the records that have arrived, while `visit` returns true. It never waits.
+    /// Returns whether more may be there already; if not, the bell will ring when they are.
+    fn poll(&mut self, visit: &mut dyn FnMut(&Input<'_>) -> bool) -> Result<bool, LogError>;
+
+    /// Where reading goes on. It passes commit markers and aborted records too.
+    fn position(&self) -> Offsets;
+}
+
+pub trait Writer: Send {
+    /// Commits the records as one transaction. After an error, whose outcome may be either, the writer is spent.
+    fn commit(&mut self, outbox: &Outbox) -> Result<Vec<Written>, LogError>;
+
+    /// Keeps an idle connection's credentials fresh. Call it every second or so.
+    fn idle(&mut self) {}
+}
+
+/// An instance's place among the others. Dropping it hands its shards over.
+pub trait Membership {
+    /// The shards that this instance should run, after waiting up to `timeout` for news. `None` until it has joined.
+    fn shards(&mut self, timeout: Duration) -> Result<Option<Vec<u32>>, LogError>;
+}

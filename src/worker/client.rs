@@ -1,0 +1,228 @@
+//! A space as commands and tests see it: records in, receipts and events out, all through the log.
+
+use crate::log::{Bell, Edge, Header, Input, Log, LogError, Offsets, Reader, Topic, Watermark};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const REQUEST_ID: &str = "request-id";
+const READ_AHEAD_BYTES: usize = 32 << 20;
+/// How long a read to the end may make no progress.
+const STALL: Duration = Duration::from_secs(30);
+/// How long a read to the end waits for a transaction that was open when it began.
+const OPEN_TRANSACTION: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(
+        "no receipt came within {timeout:?}; is `settled run` running for the space {space}? \
+         The request {request_id} is in Kafka, and is taken when an instance reaches it"
+    )]
+    NoReceipt { space: String, request_id: String, timeout: Duration },
+    #[error(
+        "the {consumer} watermarks did not reach transaction {tx} within {timeout:?}; \
+         is `settled run` running for every shard of the space {space}?"
+    )]
+    NotSettled { space: String, consumer: String, tx: u64, timeout: Duration },
+}
+
+/// A committed record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Received {
+    pub partition: u32,
+    pub offset: i64,
+    pub key: Option<Vec<u8>>,
+    /// `None` is a tombstone.
+    pub value: Option<Vec<u8>>,
+    pub headers: Vec<(String, Vec<u8>)>,
+}
+
+impl Received {
+    /// The value as text, which is empty for a tombstone.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.value.as_deref().unwrap_or_default()).into_owned()
+    }
+
+    fn watermark(&self) -> Option<Watermark> {
+        serde_json::from_slice(self.value.as_deref()?).ok()
+    }
+}
+
+impl From<&Input<'_>> for Received {
+    fn from(input: &Input<'_>) -> Self {
+        Self {
+            partition: input.origin.partition as u32,
+            offset: input.origin.offset,
+            key: input.key.map(Vec::from),
+            value: input.value.map(Vec::from),
+            headers: input.headers.iter().map(|&(name, value)| (name.to_owned(), value.to_vec())).collect(),
+        }
+    }
+}
+
+/// A topic's committed records, each partition's in order.
+pub struct Feed {
+    reader: Box<dyn Reader>,
+    bell: Bell,
+    arrived: VecDeque<Received>,
+}
+
+impl Feed {
+    /// The next record, or `None` if none comes in time.
+    pub fn next(&mut self, timeout: Duration) -> Result<Option<Received>, LogError> {
+        self.next_unless(timeout, |_| false)
+    }
+
+    /// The next record, or `None` once the reader has passed `ends` or the time is up.
+    fn next_before(&mut self, ends: &Offsets, timeout: Duration) -> Result<Option<Received>, LogError> {
+        self.next_unless(timeout, |reader| super::restore::reached(&reader.position(), ends))
+    }
+
+    fn next_unless(
+        &mut self,
+        timeout: Duration,
+        done: impl Fn(&dyn Reader) -> bool,
+    ) -> Result<Option<Received>, LogError> {
+        let started = Instant::now();
+        while self.arrived.is_empty() && !done(&*self.reader) {
+            let more = self.reader.poll(&mut |input| {
+                self.arrived.push_back(input.into());
+                true
+            })?;
+            if !more && self.arrived.is_empty() && !done(&*self.reader) {
+                let Some(left) = timeout.checked_sub(started.elapsed()) else { break };
+                self.bell.wait(left.min(Duration::from_secs(1)));
+            }
+        }
+        Ok(self.arrived.pop_front())
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    log: Arc<dyn Log>,
+}
+
+impl Client {
+    pub fn new(log: Arc<dyn Log>) -> Self {
+        Self { log }
+    }
+
+    /// For `init`, `create_projection`, and `append`, which sends a record without waiting for a receipt.
+    pub fn log(&self) -> &dyn Log {
+        &*self.log
+    }
+
+    /// Sends a record to [`Topic::Patches`] or [`Topic::Control`], and returns its receipt's JSON.
+    /// It gets a new `request-id` header unless it has one.
+    pub fn request(
+        &self,
+        topic: Topic,
+        key: Option<&[u8]>,
+        value: &[u8],
+        headers: &[Header<'_>],
+        timeout: Duration,
+    ) -> Result<String, ClientError> {
+        let new_id = format!("{:032x}", fastrand::u128(..));
+        let given_id = Input { headers, ..Input::default() }.header(REQUEST_ID);
+        let added = given_id.is_none().then_some((REQUEST_ID, new_id.as_bytes()));
+        let request_id = given_id.unwrap_or(new_id.as_bytes());
+
+        let mut receipts = self.read(Topic::Receipts, Edge::End)?;
+        self.log.append(topic, key, value, &headers.iter().copied().chain(added).collect::<Vec<_>>())?;
+        let started = Instant::now();
+        while let Some(left) = timeout.checked_sub(started.elapsed()) {
+            if let Some(receipt) = receipts.next(left)?.filter(|receipt| receipt.key.as_deref() == Some(request_id)) {
+                return Ok(receipt.text());
+            }
+        }
+        let request_id = String::from_utf8_lossy(request_id).into_owned();
+        Err(ClientError::NoReceipt { space: self.log.space().into(), request_id, timeout })
+    }
+
+    /// Waits until every shard has published all consistent events up to `tx`.
+    pub fn wait_settled(&self, tx: u64, timeout: Duration) -> Result<(), ClientError> {
+        self.wait_for(Watermark::EVENTS, tx, timeout)
+    }
+
+    /// Waits until every shard's watermark for `consumer` has reached `tx`.
+    pub fn wait_for(&self, consumer: &str, tx: u64, timeout: Duration) -> Result<(), ClientError> {
+        let shards = self.log.describe(Topic::State)?.partitions;
+        let mut behind: Vec<u32> = (0..shards).filter(|_| tx > 0).collect();
+        let reaches = |mark: &Watermark| mark.consumer == consumer && mark.tx >= tx;
+        // Only a shard's newest watermark matters, so look back from the end in ever longer stretches.
+        let (start, end) = (self.edge(Topic::Watermarks, Edge::Start)?, self.edge(Topic::Watermarks, Edge::Stable)?);
+        let (mut unseen, mut stretch, started) = (behind.clone(), 64_i64, Instant::now());
+        let mut feed = loop {
+            let from = end.saturating_sub(stretch).max(start);
+            let mut feed = self.read_from(Topic::Watermarks, &[(0, from)].into())?;
+            while let Some(record) = feed.next_before(&[(0, end)].into(), STALL)? {
+                if let Some(mark) = record.watermark().filter(|mark| mark.consumer == consumer) {
+                    unseen.retain(|&shard| shard != mark.shard);
+                    behind.retain(|&shard| shard != mark.shard || !reaches(&mark));
+                }
+            }
+            if unseen.is_empty() || from == start {
+                break feed;
+            }
+            stretch = stretch.saturating_mul(16);
+        };
+        while !behind.is_empty() {
+            let Some(left) = timeout.checked_sub(started.elapsed()) else {
+                let (space, consumer) = (self.log.space().into(), consumer.into());
+                return Err(ClientError::NotSettled { space, consumer, tx, timeout });
+            };
+            if let Some(mark) = feed.next(left)?.and_then(|record| record.watermark()).filter(reaches) {
+                behind.retain(|&shard| shard != mark.shard);
+            }
+        }
+        Ok(())
+    }
+
+    /// The newest watermark of each consumer and shard.
+    pub fn watermarks(&self) -> Result<Vec<Watermark>, LogError> {
+        let mut newest = BTreeMap::new();
+        self.scan(Topic::Watermarks, |record| newest.extend(record.watermark().map(|mark| (mark.key(), mark))))?;
+        Ok(newest.into_values().collect())
+    }
+
+    /// The text of the rules in force, which is empty if none were ever applied.
+    pub fn rules(&self) -> Result<String, LogError> {
+        let mut text = String::new();
+        self.scan(Topic::Rules, |record| text = record.text())?;
+        Ok(text)
+    }
+
+    /// Follows a topic from [`Edge::Start`], or from now on with [`Edge::End`].
+    pub fn read(&self, topic: Topic, from: Edge) -> Result<Feed, LogError> {
+        self.read_from(topic, &self.log.offsets(topic, from)?)
+    }
+
+    pub fn read_from(&self, topic: Topic, from: &Offsets) -> Result<Feed, LogError> {
+        let bell = Bell::default();
+        Ok(Feed { reader: self.log.read(topic, from, READ_AHEAD_BYTES, &bell)?, bell, arrived: VecDeque::new() })
+    }
+
+    /// Visits everything that a topic has committed by now.
+    pub fn scan(&self, topic: Topic, mut visit: impl FnMut(Received)) -> Result<(), LogError> {
+        let (stable, end) = (self.log.offsets(topic, Edge::Stable)?, self.log.offsets(topic, Edge::End)?);
+        let mut feed = self.read(topic, Edge::Start)?;
+        // A commit shows in one topic before another, so a transaction that looks open may be one already answered.
+        for (ends, patience) in [(&stable, STALL), (&end, OPEN_TRANSACTION)] {
+            while let Some(record) = feed.next_before(ends, patience)? {
+                visit(record);
+            }
+            if !super::restore::reached(&feed.reader.position(), &stable) {
+                return Err(LogError::failed(format!("read {}", topic.name(self.log.space())), "no records arrive"));
+            }
+        }
+        Ok(())
+    }
+
+    /// That edge of a topic with one partition.
+    fn edge(&self, topic: Topic, edge: Edge) -> Result<i64, LogError> {
+        Ok(self.log.offsets(topic, edge)?.get(&0).copied().unwrap_or_default())
+    }
+}
