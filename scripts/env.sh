@@ -1,0 +1,8 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: where the checkout is, and where downloads and slow builds are kept.
+# shellcheck disable=SC2034
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/settled
+# The exit status of with-kafka when it could start no broker.
+no_kafka=69
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
