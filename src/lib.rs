@@ -8,3 +8,9 @@ pub mod model;
 pub mod rules;
 pub mod store;
 pub mod worker;
+
+pub use jiff::{self, Timestamp};
+pub use local::LocalSpace;
+pub use model::Id;
+pub use rules::{Context, Extensions, NativeFunction, NativeRule, Reads, Stop, Value};
+pub use rust_decimal::Decimal;

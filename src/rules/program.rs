@@ -1,21 +1,9 @@
 //! A rules file compiled to nodes: the units that the engine evaluates, one entity at a time.
 
-use super::{Stop, Value, View};
+use super::kinds::Body;
+use super::{Extensions, RulesError, Stop, Value, View, compile};
 use crate::model::{Id, Name};
 use smallvec::SmallVec;
-
-/// Rules and functions written in Rust.
-#[derive(Clone, Default)]
-pub struct Extensions {}
-
-/// What is wrong with a rules file, and where.
-#[derive(Debug, thiserror::Error)]
-#[error("line {line}, column {column}: {message}")]
-pub struct RulesError {
-    pub line: u64,
-    pub column: u64,
-    pub message: String,
-}
 
 pub struct Program {
     /// By ascending [`Node::rank`].
@@ -24,8 +12,10 @@ pub struct Program {
 
 impl Program {
     /// Compiles a rules file together with the native rules. Empty text is a file with no rules.
-    pub fn compile(_source: &str, _extensions: &Extensions) -> Result<Self, RulesError> {
-        todo!()
+    pub fn compile(source: &str, extensions: &Extensions) -> Result<Self, RulesError> {
+        let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let nodes = compile::nodes(&source, extensions).map_err(|mistake| mistake.locate(&source))?;
+        Ok(Self { nodes })
     }
 }
 
@@ -45,6 +35,7 @@ pub struct Node {
     /// Nodes that may read each other share a rank; any other node that it reads has a lower one. An index or a
     /// share has a lower rank than every node that reads it.
     pub rank: usize,
+    pub(super) body: Body,
 }
 
 /// What a node's value means. Values are canonical JSON, and empty text is no value.
@@ -85,12 +76,12 @@ pub struct Share {
 
 impl Node {
     /// Writes the value of any node but a share to `out`, which is empty.
-    pub fn evaluate(&self, _view: &mut dyn View, _entity: &Id, _out: &mut String) -> Result<(), Stop> {
-        todo!()
+    pub fn evaluate(&self, view: &mut dyn View, entity: &Id, out: &mut String) -> Result<(), Stop> {
+        self.body.evaluate(view, entity, out)
     }
 
     /// Evaluates a [`Kind::Share`].
-    pub fn share(&self, _view: &mut dyn View, _entity: &Id) -> Result<Share, Stop> {
-        todo!()
+    pub fn share(&self, view: &mut dyn View, entity: &Id) -> Result<Share, Stop> {
+        self.body.share(view, entity)
     }
 }
