@@ -1,11 +1,13 @@
 //! Settled: JSON patches in, settled events out.
 
+mod commit;
 pub mod engine;
 pub mod kafka;
 pub mod local;
 pub mod log;
 pub mod model;
 pub mod rules;
+mod settle;
 pub mod store;
 pub mod worker;
 

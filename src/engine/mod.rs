@@ -3,10 +3,18 @@
 //! A step is any number of calls that take input, and then [`Engine::finish`]. All of them write to one [`Outbox`],
 //! which must be committed whole. If it is not, or a call fails, drop the engine and open another on a restored store.
 
+mod control;
+
+pub use crate::log::Shard;
+pub use crate::model::Head;
+pub use crate::settle::{Budget, Projection, RuleCount};
+
+use crate::commit::{self, Committer, Outcomes, Refusal};
 use crate::log::{Input, Outbox};
-use crate::model::Name;
-use crate::rules::Extensions;
-use crate::store::{Checkpoint, Store, StoreError};
+use crate::model::{Id, Name};
+use crate::rules::{Extensions, Program, RulesError};
+use crate::settle::{self, OpenError, Space};
+use crate::store::{Cache, Checkpoint, Store, StoreError};
 use jiff::Timestamp;
 use std::sync::Arc;
 
@@ -15,28 +23,16 @@ pub enum EngineError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("the stored rules do not compile in this program: {0}")]
-    Rules(crate::rules::RulesError),
+    Rules(RulesError),
     #[error("the changelog cannot be followed at {origin}: {reason}")]
     Changelog { origin: String, reason: String },
-}
-
-/// Which entities an engine publishes: those whose event partition, modulo `count`, is `index`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shard {
-    pub index: u32,
-    pub count: u32,
-    pub partitions: u32,
-}
-
-impl Shard {
-    pub const ONLY: Self = Self { index: 0, count: 1, partitions: 1 };
 }
 
 #[derive(Clone)]
 pub struct Options {
     pub extensions: Extensions,
     pub shard: Shard,
-    /// For the row cache and one step's working rows.
+    /// For the row cache, one step's working rows, and its outbox.
     pub memory_bytes: usize,
     /// How many readers of one path stay in the row that they read, and how many fit each further page.
     pub inline_readers: usize,
@@ -53,22 +49,6 @@ impl Default for Options {
             page_readers: 128,
         }
     }
-}
-
-/// How much a step may do beyond settling the entities that it wrote. What is left joins the durable backlog.
-#[derive(Clone, Copy, Debug)]
-pub struct Budget {
-    /// Entities taken from the backlog: fan-outs, due timers, rule changes and owed projection records.
-    pub backlog: usize,
-    /// Further entities that the step's changes reach through small sets of readers.
-    pub cascade: usize,
-}
-
-/// A transaction and its `committedAt`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Head {
-    pub tx: u64,
-    pub at: Timestamp,
 }
 
 /// How a step ended.
@@ -92,92 +72,132 @@ pub struct Counts {
     pub rules: Vec<RuleCount>,
 }
 
-#[derive(Clone, Debug)]
-pub struct RuleCount {
-    pub rule: Name,
-    pub evaluations: u64,
-    pub errors: u64,
+pub struct Engine {
+    committer: Committer,
+    space: Space,
+    extensions: Extensions,
+    step_bytes: usize,
 }
 
-/// A projection that is in the rules, or that has left them and is still being retracted.
-#[derive(Clone, Copy, Debug)]
-pub struct Projection {
-    pub name: Name,
-    pub parked: bool,
-    /// It has records that wait in the store, so its watermark must not move.
-    pub owes: bool,
+impl commit::State for Space {
+    #[inline]
+    fn facts(&mut self, id: &Id) -> Result<&str, StoreError> {
+        Space::facts(self, id)
+    }
+
+    fn cache(&mut self) -> &mut Cache {
+        &mut self.cache
+    }
 }
 
-pub struct Engine {}
-
-#[allow(unused_variables)]
 impl Engine {
     pub fn open(store: Arc<dyn Store>, options: Options) -> Result<Self, EngineError> {
-        todo!()
+        let Options { extensions, shard, memory_bytes, inline_readers, page_readers } = options;
+        // A step's rows take up to two of these, and the outboxes about three. The floor lets any step do something.
+        let step_bytes = (memory_bytes / 24).max(64 << 10);
+        let mut cache = Cache::open(store, memory_bytes / 4 * 3)?;
+        let committer = Committer::open(&mut cache)?;
+        let options = settle::Options { shard, step_bytes, inline_readers, page_readers };
+        let space = Space::open(cache, committer.head(), &extensions, options).map_err(|error| match error {
+            OpenError::Store(error) => EngineError::Store(error),
+            OpenError::Rules(error) => EngineError::Rules(error),
+        })?;
+        Ok(Self { committer, space, extensions, step_bytes })
     }
 
     /// Takes a record of the patches topic. A bad one is rejected through the outbox, and is no error here.
     pub fn patch(&mut self, input: &Input<'_>, now: Timestamp, out: &mut Outbox) -> Result<(), EngineError> {
-        todo!()
-    }
-
-    /// Takes a record of the control topic: `{"rules": "<the file's text>"}`, answered as a patch is,
-    /// or `{"tick": "<RFC 3339>"}`, by which another shard asks for the clock to move if it is short of that time.
-    pub fn control(&mut self, input: &Input<'_>, now: Timestamp, out: &mut Outbox) -> Result<(), EngineError> {
-        todo!()
+        let attempt =
+            |committer: &mut Committer, space: &mut Space, out: &mut Outbox| committer.patch(input, space, out);
+        if self.committer.answer(input, now, &mut self.space, out, attempt)? {
+            self.apply(None, out)?;
+        }
+        Ok(())
     }
 
     /// Takes the next record of the changelog: the only input of a shard other than 0.
     pub fn follow(&mut self, input: &Input<'_>, out: &mut Outbox) -> Result<(), EngineError> {
-        todo!()
+        let source = self.committer.follow(input.value.unwrap_or_default(), &mut self.space);
+        let source = source.map_err(|refusal| match refusal {
+            Refusal::Store(error) => EngineError::Store(error),
+            Refusal::Rejected(why) => EngineError::Changelog { origin: input.origin.to_string(), reason: why.message },
+        })?;
+        let compile = |source: String| Program::compile(&source, &self.extensions).map(|program| (source, program));
+        self.apply(source.map(compile).transpose().map_err(EngineError::Rules)?, out)
+    }
+
+    /// Hands the transaction that was just committed to the rules.
+    #[inline]
+    fn apply(&mut self, rules: Option<(String, Program)>, out: &mut Outbox) -> Result<(), EngineError> {
+        self.space.apply(self.committer.transaction(), out)?;
+        Ok(rules.map_or(Ok(()), |(source, program)| self.space.change_rules(source, program))?)
     }
 
     /// Commits a transaction that changes only the clock, if [`Self::next_due`] has come.
     pub fn tick(&mut self, now: Timestamp, out: &mut Outbox) -> Result<(), EngineError> {
-        todo!()
+        self.next_due().map_or(Ok(()), |due| self.advance_clock(due, now, out))
+    }
+
+    /// Moves the clock to `now`, if `due` lies between the two.
+    fn advance_clock(&mut self, due: Timestamp, now: Timestamp, out: &mut Outbox) -> Result<(), EngineError> {
+        if self.head().at < due && due <= now {
+            self.committer.tick(now, out);
+            self.apply(None, out)?;
+        }
+        Ok(())
     }
 
     /// When a tick is next needed.
     pub fn next_due(&self) -> Option<Timestamp> {
-        todo!()
+        Timestamp::from_millisecond(self.space.next_due_ms()?.try_into().ok()?).ok()
     }
 
     /// Stores a record of the caller's own with this step. Keys that start with `.` are the engine's.
     pub fn keep(&mut self, key: &str, value: &str, out: &mut Outbox) {
-        todo!()
+        self.space.cache.put(key, |stored| stored.push_str(value));
+        settle::send_changes(&mut self.space.cache, out);
     }
 
     /// Settles and publishes. The progress holds a checkpoint if one is asked for, or if memory needs one.
     pub fn finish(&mut self, budget: Budget, checkpoint: bool, out: &mut Outbox) -> Result<Progress, EngineError> {
-        todo!()
+        let Outcomes { committed, unchanged, rejected, repeated } = self.committer.finish(&mut self.space.cache)?;
+        let rules = self.space.finish(budget, out)?;
+        let cache = &mut self.space.cache;
+        cache.evict();
+        Ok(Progress {
+            checkpoint: (checkpoint || cache.wants_checkpoint()).then(|| cache.checkpoint()),
+            settled: self.space.is_settled(),
+            has_backlog: self.space.has_backlog(),
+            counts: Counts { committed, unchanged, rejected, repeated, rules },
+        })
     }
 
     /// Whether this step has used its share of memory, and should take no more input.
     pub fn is_full(&self, out: &Outbox) -> bool {
-        todo!()
+        self.space.is_full() || out.bytes() >= self.step_bytes
     }
 
     /// Whether the cache is past its budget until the checkpoints handed out are written. Start no step meanwhile.
     pub fn awaits_checkpoint(&self) -> bool {
-        todo!()
+        self.space.cache.awaits_checkpoint()
     }
 
     pub fn head(&self) -> Head {
-        todo!()
+        self.committer.head()
     }
 
     /// The text of the rules in force.
     pub fn rules(&self) -> &str {
-        todo!()
+        self.space.rules()
     }
 
     pub fn projections(&self) -> Vec<Projection> {
-        todo!()
+        self.space.projections()
     }
 
     /// While a projection is parked its records wait in the store. The flag itself is not stored: an engine opens
     /// with those parked that owe records.
     pub fn set_parked(&mut self, projection: Name, parked: bool) {
-        todo!()
+        self.space.set_parked(projection, parked);
     }
 }

@@ -130,3 +130,12 @@ fn length(text: &[u8]) -> usize {
     }
     at.min(text.len())
 }
+
+pub fn write_integer(out: &mut String, number: u64) {
+    out.push_str(itoa::Buffer::new().format(number));
+}
+
+/// Whether a value is an object that is not a link.
+pub fn is_object(value: &str) -> bool {
+    value.starts_with('{') && !(value.starts_with(LINK_START) && members(value).nth(1).is_none())
+}

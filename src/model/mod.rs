@@ -7,6 +7,15 @@ pub mod limits;
 mod name;
 pub mod number;
 pub mod packed;
+mod transaction;
 
 pub use id::Id;
 pub use name::Name;
+pub use transaction::{Head, Transaction, Write};
+
+/// A short stand-in for bytes of any length. Different bytes never share one in practice, even by design.
+pub fn digest(bytes: &[u8]) -> String {
+    use base64::Engine;
+    use sha2::Digest;
+    base64::prelude::BASE64_STANDARD_NO_PAD.encode(sha2::Sha256::digest(bytes))
+}

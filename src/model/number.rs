@@ -130,14 +130,23 @@ impl ExactSum {
         total.or_else(|| round(self.0, PLACES)).map(|total| total.normalize())
     }
 
-    /// Bytes that order as the sums do.
-    pub fn to_bytes(self) -> [u8; 32] {
-        (self.0 ^ I256::MIN).to_be_bytes()
+    pub fn to_words(self) -> [u64; 4] {
+        let (high, low) = self.0.into_words();
+        [(high >> 64) as u64, high as u64, (low >> 64) as u64, low as u64]
     }
 
-    pub fn from_bytes(bytes: [u8; 32]) -> Self {
-        Self(I256::from_be_bytes(bytes) ^ I256::MIN)
+    pub fn from_words(words: [u64; 4]) -> Self {
+        let join = |high: u64, low: u64| (u128::from(high) << 64 | u128::from(low)) as i128;
+        Self(I256::from_words(join(words[0], words[1]), join(words[2], words[3])))
     }
+}
+
+/// Bytes that order as the decimals do.
+pub fn sortable(number: Decimal) -> [u8; 24] {
+    let mut units = ExactSum::default();
+    units.add(number);
+    let shifted = (units.0 + (I256::ONE << 191_u32)).to_be_bytes();
+    std::array::from_fn(|at| shifted[at + 8])
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ pub struct Node {
 }
 
 /// What a node's value means. Values are canonical JSON, and empty text is no value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     /// The value of `derived.<rule>`.
     Group,
@@ -57,7 +57,7 @@ pub enum Kind {
     Share { columns: Vec<Column>, reads_rules: bool },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Column {
     Count,
     Sum,

@@ -1,8 +1,12 @@
 //! Ordered keys and values on local disk, and the cache that stands in front of them.
 
+mod cache;
 mod checkpoint;
+mod entry;
+pub(crate) mod key;
 mod memory;
 
+pub(crate) use cache::Cache;
 pub use checkpoint::Checkpoint;
 pub use memory::MemoryStore;
 
@@ -13,6 +17,12 @@ pub enum StoreError {
     Io(String),
     #[error("the stored record {key:?} is damaged")]
     Damaged { key: String },
+}
+
+impl StoreError {
+    pub(crate) fn damaged(key: &str) -> Self {
+        Self::Damaged { key: key.into() }
+    }
 }
 
 /// A value to put, or `None` to delete the key.

@@ -1,0 +1,55 @@
+//! The changelog's records: each is a patch, with the transaction's own entity last.
+
+use super::parse::Patch;
+use super::rejection::{Code, Rejection};
+use crate::model::{Head, Transaction, fields, json};
+use std::ops::Range;
+
+/// The entity under which rule changes are logged, with the file's text in [`RULES_FIELD`].
+pub const RULES: &str = "settled/rules";
+const RULES_FIELD: &str = "source";
+/// What the names of Settled's own fields start with.
+pub const OWN_FIELDS: &str = "settled/";
+const NUMBER: &str = "settled/transaction";
+const COMMITTED_AT: &str = "settled/committedAt";
+
+/// Writes a transaction's record. `notes` holds the packed fields that the patch gave the transaction.
+pub fn write(out: &mut String, transaction: &Transaction, rules: Option<&str>, notes: &str) {
+    out.push('{');
+    for write in &transaction.writes {
+        json::write_key(out, &json::escape(write.id.as_str()));
+        transaction.write_changes(write, out);
+    }
+    if let Some(source) = rules {
+        json::write_key(out, RULES);
+        out.push('{');
+        json::write_key(out, RULES_FIELD);
+        json::write_text(out, source);
+        out.push('}');
+    }
+    let mut digits = itoa::Buffer::new();
+    let tx = digits.format(transaction.head.tx);
+    json::separate(out);
+    out.extend(["\"tx/", tx, "\":{\"", NUMBER, "\":", tx, ",\"", COMMITTED_AT, "\":\"", &transaction.at_text, "\""]);
+    for (name, value) in fields::iter(notes) {
+        json::write_key(out, name);
+        out.push_str(value);
+    }
+    out.push_str("}}");
+}
+
+/// Takes Settled's own entities out of a record: its head, and the rules if it changed them.
+pub fn take_own(record: &mut Patch<'_>) -> Result<(Head, Option<String>), Rejection> {
+    let missing = || Code::InvalidPatch.because("it does not end in a transaction entity");
+    let members = &record.members;
+    let field = |place: &Option<Range<usize>>, name: &str| members[place.clone()?].iter().find(|it| it.0 == name);
+    let (_, own) = record.entities.pop().ok_or_else(missing)?;
+    let tx = field(&own, NUMBER).and_then(|number| number.1.parse().ok()).ok_or_else(missing)?;
+    let at = field(&own, COMMITTED_AT).and_then(|at| json::as_text(at.1)?.parse().ok()).ok_or_else(missing)?;
+    let rules = record.entities.last().filter(|entity| entity.0 == RULES);
+    let rules = rules.and_then(|entity| json::as_text(field(&entity.1, RULES_FIELD)?.1)).map(String::from);
+    if rules.is_some() {
+        record.entities.pop();
+    }
+    Ok((Head { tx, at }, rules))
+}

@@ -1,0 +1,51 @@
+//! The requests of the control topic.
+
+use super::{Engine, EngineError};
+use crate::commit::{Code, Committer, Refusal};
+use crate::log::{Input, Outbox, Topic};
+use crate::rules::Program;
+use crate::settle::Space;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Control {
+    /// The text of a rules file.
+    Rules(String),
+    /// Another shard asks for the clock to move, if it is short of this instant.
+    Tick(String),
+}
+
+impl Engine {
+    /// Takes a record of the control topic: `{"rules": "<the file's text>"}`, answered as a patch is,
+    /// or `{"tick": "<RFC 3339>"}`, by which another shard asks for the clock to move if it is short of that time.
+    pub fn control(&mut self, input: &Input<'_>, now: Timestamp, out: &mut Outbox) -> Result<(), EngineError> {
+        let source = match serde_json::from_slice(input.value.unwrap_or_default()) {
+            Ok(Control::Rules(source)) => Ok(source),
+            Ok(Control::Tick(due)) => match due.parse() {
+                Ok(due) => return self.advance_clock(due, now, out),
+                Err(error) => Err(Code::InvalidControl.because(error.to_string())),
+            },
+            Err(error) => Err(Code::InvalidControl.because(error.to_string())),
+        };
+        let mut rules = None;
+        let attempt = |committer: &mut Committer, space: &mut Space, out: &mut Outbox| -> Result<_, Refusal> {
+            Committer::check_is_live(input)?;
+            let source = source?;
+            if source == space.rules() {
+                return Ok(committer.unchanged());
+            }
+            let program = Program::compile(&source, &self.extensions);
+            let program = program.map_err(|error| Code::InvalidRules.because(error.to_string()))?;
+            let outcome = committer.commit(Some(&source), out)?;
+            out.push(Topic::Rules, "rules", |value| value.push_str(&source));
+            rules = Some((source, program));
+            Ok(outcome)
+        };
+        if self.committer.answer(input, now, &mut self.space, out, attempt)? {
+            self.apply(rules, out)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+//! The durable record of work that a step has left for later ones, and of which nodes that work could move.
+
+use super::catalog::{Catalog, NodeId};
+use super::paths::PathId;
+use super::timers::Timers;
+use crate::model::{Id, Name, packed};
+use crate::store::{Cache, StoreError, key};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// The most ids in one task, which keeps its record small.
+const TASK_IDS: usize = 512;
+
+/// Work for one node.
+pub enum Task {
+    /// Tell the pages of readers of this path. How far that has got is in the target's row.
+    FanOut { target: Id, path: PathId },
+    /// Settle the node for these entities, and publish them.
+    Entities(Vec<Id>),
+}
+
+/// A visit to every row whose id starts with `prefix`, after a change of rules.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    pub prefix: String,
+    /// The last id visited.
+    pub after: String,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cursors {
+    /// For each node, the sequence numbers of its stored tasks.
+    tasks: Vec<std::ops::Range<u64>>,
+    pub sweeps: Vec<Sweep>,
+    /// The projections that have records waiting in the store.
+    pub owing: Vec<Name>,
+}
+
+#[derive(Default)]
+struct Lane {
+    /// Tasks from this step, which follow the stored ones. Most are done before they need storing.
+    fresh: VecDeque<Task>,
+    /// Entities that this step has put off. It does not take them up again.
+    deferred: Vec<Id>,
+    timers: Timers,
+    may_move: bool,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    pub cursors: Cursors,
+    saved: Cursors,
+    lanes: Vec<Lane>,
+    clock_ms: u64,
+}
+
+impl Task {
+    fn write(&self, out: &mut String) {
+        let (tag, ids) = match self {
+            Self::FanOut { target, path } => (u64::from(*path) + 1, std::slice::from_ref(target)),
+            Self::Entities(ids) => (0, ids.as_slice()),
+        };
+        packed::put_number(out, tag);
+        ids.iter().for_each(|id| packed::put_text(out, id.as_str()));
+    }
+
+    fn read(stored: &str) -> Option<Self> {
+        let mut reader = packed::Reader::new(stored);
+        Some(match (reader.number()? as PathId).checked_sub(1) {
+            Some(path) => Self::FanOut { target: Id::trusted(reader.text()?), path },
+            None => Self::Entities(std::iter::from_fn(|| reader.text().map(Id::trusted)).collect()),
+        })
+    }
+}
+
+impl Backlog {
+    pub fn new(cursors: Cursors) -> Self {
+        Self { saved: cursors.clone(), cursors, ..Self::default() }
+    }
+
+    /// Makes room for the nodes of a new catalog.
+    pub fn fit(&mut self, catalog: &Catalog) {
+        self.lanes.resize_with(catalog.entries().len(), Lane::default);
+        self.cursors.tasks.resize(catalog.entries().len(), 0..0);
+    }
+
+    /// Whether work in the backlog could change any of this node's values.
+    #[inline]
+    pub fn may_move(&self, node: NodeId) -> bool {
+        self.lanes[node as usize].may_move
+    }
+
+    /// Whether this step can still take work for a node.
+    pub fn has_tasks(&self, node: NodeId) -> bool {
+        let lane = &self.lanes[node as usize];
+        !self.cursors.tasks[node as usize].is_empty() || !lane.fresh.is_empty() || lane.timers.is_due(self.clock_ms)
+    }
+
+    fn has_work(&self, node: NodeId) -> bool {
+        self.has_tasks(node) || !self.lanes[node as usize].deferred.is_empty()
+    }
+
+    /// Whether nothing is pending as of the clock.
+    pub fn is_empty(&self) -> bool {
+        self.cursors.sweeps.is_empty() && (0..self.lanes.len() as NodeId).all(|node| !self.has_work(node))
+    }
+
+    pub fn set_clock(&mut self, clock_ms: u64) {
+        self.clock_ms = clock_ms;
+    }
+
+    /// Works out [`Self::may_move`] again. While a sweep is under way, any name may have changed its meaning.
+    pub fn survey(&mut self, catalog: &Catalog) {
+        for rank in catalog.ranks.iter() {
+            rank.iter().for_each(|&node| self.lanes[node as usize].may_move = false);
+            let is_moved =
+                |&node: &NodeId| self.has_work(node) || catalog.entry(node).reads.iter().any(|&it| self.may_move(it));
+            let may_move = !self.cursors.sweeps.is_empty() || rank.iter().any(is_moved);
+            rank.iter().for_each(|&node| self.lanes[node as usize].may_move = may_move);
+        }
+    }
+
+    pub fn push(&mut self, node: NodeId, task: Task, catalog: &Catalog) {
+        self.lanes[node as usize].fresh.push_back(task);
+        if !self.may_move(node) {
+            self.survey(catalog);
+        }
+    }
+
+    pub fn defer(&mut self, node: NodeId, id: Id, catalog: &Catalog) {
+        self.lanes[node as usize].deferred.push(id);
+        if !self.may_move(node) {
+            self.survey(catalog);
+        }
+    }
+
+    /// Takes a node's oldest task. What is left of it goes back with [`Self::push`], behind the others.
+    pub fn pop(&mut self, node: NodeId, cache: &mut Cache) -> Result<Option<Task>, StoreError> {
+        let Some(sequence) = self.cursors.tasks[node as usize].next() else {
+            return Ok(self.lanes[node as usize].fresh.pop_front());
+        };
+        let key = key::task(node, sequence);
+        let task = cache.get(&key)?.and_then(Task::read).ok_or_else(|| StoreError::damaged(&key))?;
+        cache.delete(&key);
+        Ok(Some(task))
+    }
+
+    pub fn timers(&mut self, node: NodeId) -> &mut Timers {
+        &mut self.lanes[node as usize].timers
+    }
+
+    /// When the first timer falls due, of the nodes that are not still working through earlier ones.
+    pub fn next_due_ms(&self) -> Option<u64> {
+        self.lanes.iter().filter_map(|lane| lane.timers.first_ms()).filter(|&due_ms| due_ms > self.clock_ms).min()
+    }
+
+    /// Stores this step's tasks. Gives the cursors, if they need storing too.
+    pub fn save(&mut self, cache: &mut Cache) -> Option<&Cursors> {
+        for ((node, lane), stored) in (0..).zip(&mut self.lanes).zip(&mut self.cursors.tasks) {
+            let deferred = std::mem::take(&mut lane.deferred);
+            for task in lane.fresh.drain(..).chain(deferred.chunks(TASK_IDS).map(|ids| Task::Entities(ids.into()))) {
+                cache.put(&key::task(node, stored.end), |out| task.write(out));
+                stored.end += 1;
+            }
+        }
+        (self.saved != self.cursors).then(|| {
+            self.saved.clone_from(&self.cursors);
+            &self.saved
+        })
+    }
+}

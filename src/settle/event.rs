@@ -1,0 +1,173 @@
+//! Writes a consistent event: the whole of an entity, and the whole change since its last.
+
+use super::catalog::Catalog;
+use super::row::{Arena, Output, is_own_failure, read_failure};
+use crate::model::{Id, fields, json, limits};
+use crate::rules::Kind;
+use smallvec::SmallVec;
+use std::borrow::Cow;
+
+/// What an event says of an entity. Names are escaped, and everything is sorted by name.
+#[derive(Default)]
+pub struct State<'a> {
+    /// Packed.
+    pub facts: &'a str,
+    derived: SmallVec<[(&'a str, &'a str); 6]>,
+    /// As JSON strings.
+    contexts: SmallVec<[&'a str; 4]>,
+    errors: Vec<(&'a str, Cow<'a, str>)>,
+}
+
+const TOO_LARGE: &str = "the entity's derived values together are past their limit of 1 MiB";
+
+impl<'a> State<'a> {
+    #[inline]
+    pub fn fill(
+        &mut self,
+        id: &Id,
+        facts: &'a str,
+        outputs: impl Iterator<Item = Output>,
+        arena: &'a Arena,
+        catalog: &Catalog,
+    ) {
+        self.facts = facts;
+        // Few fields sort before this one, so the search is short.
+        if let Some(("@contexts", direct)) = fields::iter(facts).find(|field| field.0 >= "@contexts") {
+            self.contexts.extend(json::elements(direct));
+        }
+        let mut room = limits::VALUE_BYTES;
+        for output in outputs {
+            let definition = catalog.definition(output.node);
+            let Some(rule) = definition.rule.map(|rule| rule.as_str()) else { continue };
+            match (arena.get(output.failure), arena.get(output.value), &definition.kind) {
+                (Some(failure), ..) if !definition.feeds_a_set() || is_own_failure(failure) => {
+                    let failure = read_failure(failure);
+                    let is_root = (&failure.entity, failure.rule.as_str()) == (id, rule);
+                    self.fail(rule, if is_root { failure.message } else { failure.to_string() }.into());
+                }
+                (_, Some(value), Kind::Group | Kind::Context) if value.len() > room => {
+                    self.fail(rule, TOO_LARGE.into())
+                }
+                (_, Some(value), kind @ (Kind::Group | Kind::Context)) => {
+                    room -= value.len();
+                    match kind {
+                        Kind::Group => self.derived.push((rule, value)),
+                        _ => self.contexts.extend(json::elements(value)),
+                    }
+                }
+                _ => {}
+            }
+        }
+        if self.contexts.len() > 1 {
+            self.contexts.sort_by_key(|context| json::as_text(context));
+            self.contexts.dedup();
+        }
+    }
+
+    /// A rollup over its own type can fail both as a value and as a contributor. The value's failure comes first.
+    fn fail(&mut self, rule: &'a str, message: Cow<'a, str>) {
+        if self.errors.last().is_none_or(|last| last.0 != rule) {
+            self.errors.push((rule, message));
+        }
+    }
+
+    /// Whether the rules say the same in both.
+    pub fn derives_as(&self, other: &Self) -> bool {
+        self.derived == other.derived && self.contexts == other.contexts && self.errors == other.errors
+    }
+
+    /// Writes the members of an open event that hold the state.
+    pub fn write(&self, out: &mut String) {
+        if self.facts.is_empty() {
+            return out.push_str(",\"deleted\":true");
+        }
+        out.push_str(",\"fields\":");
+        fields::write_json(out, self.facts);
+        write_object(out, "derived", |out| {
+            self.derived.iter().for_each(|&(rule, value)| write_member(out, rule, value))
+        });
+        write_array(out, "contexts", self.contexts.iter().copied());
+        write_object(out, "errors", |out| {
+            for (rule, message) in &self.errors {
+                json::write_key(out, rule);
+                json::write_text(out, message);
+            }
+        });
+    }
+
+    /// Writes the `changes` member of an open event.
+    pub fn write_changes(&self, out: &mut String, before: &Self) {
+        out.push_str(",\"changes\":{");
+        if !std::ptr::eq(self.facts, before.facts) {
+            write_object(out, "fields", |out| write_patch(out, fields::iter(before.facts), fields::iter(self.facts)));
+        }
+        write_object(out, "derived", |out| {
+            for (rule, old, new) in fields::join(before.derived.iter().copied(), self.derived.iter().copied()) {
+                match (old, new) {
+                    _ if old == new => {}
+                    (Some(old), Some(new)) if json::is_object(old) && json::is_object(new) => {
+                        write_object(out, rule, |out| write_patch(out, json::members(old), json::members(new)));
+                    }
+                    _ => write_member(out, rule, new.unwrap_or("null")),
+                }
+            }
+        });
+        if self.contexts != before.contexts {
+            write_array(out, "entered", self.contexts_beyond(before));
+            write_array(out, "left", before.contexts_beyond(self));
+        }
+        out.push('}');
+    }
+
+    fn contexts_beyond(&self, other: &Self) -> impl Iterator<Item = &'a str> {
+        let is_in =
+            |context: &str| other.contexts.binary_search_by_key(&json::as_text(context), |it| json::as_text(it));
+        self.contexts.iter().copied().filter(move |context| is_in(context).is_err())
+    }
+}
+
+#[inline]
+fn write_member(out: &mut String, name: &str, value: &str) {
+    json::write_key(out, name);
+    out.push_str(value);
+}
+
+/// Writes the members of a patch from `old` to `new`.
+#[inline]
+fn write_patch<'a>(
+    out: &mut String,
+    old: impl Iterator<Item = (&'a str, &'a str)>,
+    new: impl Iterator<Item = (&'a str, &'a str)>,
+) {
+    for (name, old, new) in fields::join(old, new) {
+        if !old.zip(new).is_some_and(|(old, new)| json::equal(old, new)) {
+            write_member(out, name, new.unwrap_or("null"));
+        }
+    }
+}
+
+/// Writes a member that holds what `fill` writes between two brackets, unless that is nothing.
+#[inline]
+fn write_unless_empty(out: &mut String, name: &str, [open, close]: [char; 2], fill: impl FnOnce(&mut String)) {
+    let start = out.len();
+    json::write_key(out, name);
+    out.push(open);
+    let empty = out.len();
+    fill(out);
+    if out.len() == empty { out.truncate(start) } else { out.push(close) }
+}
+
+#[inline]
+fn write_object(out: &mut String, name: &str, fill: impl FnOnce(&mut String)) {
+    write_unless_empty(out, name, ['{', '}'], fill);
+}
+
+#[inline]
+fn write_array<'a>(out: &mut String, name: &str, elements: impl Iterator<Item = &'a str>) {
+    write_unless_empty(out, name, ['[', ']'], |out| {
+        for element in elements {
+            json::separate(out);
+            out.push_str(element);
+        }
+    });
+}

@@ -1,0 +1,108 @@
+//! Publishes projections' records, and keeps those that a parked projection owes.
+
+use super::Space;
+use super::catalog::Standing;
+use super::row::{Image, Output, Slot};
+use crate::log::{Outbox, Topic};
+use crate::model::{Name, fields, json, packed};
+use crate::rules::Kind;
+use crate::store::{StoreError, key};
+use smallvec::SmallVec;
+
+/// A projection that is in the rules, or that has left them and is still being retracted.
+#[derive(Clone, Copy, Debug)]
+pub struct Projection {
+    pub name: Name,
+    pub parked: bool,
+    /// It has records that wait in the store, so its watermark must not move.
+    pub owes: bool,
+}
+
+fn send(out: &mut Outbox, projection: Name, key: &str, record: Option<&str>, tx: u64) {
+    let headers = vec![("settled.tx", tx.to_string())];
+    out.push_with_headers(Topic::Projection(projection), Some(key.as_bytes()), record.map(str::as_bytes), headers);
+}
+
+impl Space {
+    pub fn projections(&self) -> Vec<Projection> {
+        let known = self.catalog.entries().iter().filter(|entry| entry.standing != Standing::Free);
+        let known = known.map(|entry| &entry.definition).filter(|it| matches!(it.kind, Kind::Projection { .. }));
+        let owing = &self.backlog.cursors.owing;
+        let mut names: Vec<_> = known.map(|definition| definition.label()).chain(owing.iter().copied()).collect();
+        names.sort();
+        names.dedup();
+        let describe = |name| Projection { name, parked: self.parked.contains(&name), owes: owing.contains(&name) };
+        names.into_iter().map(describe).collect()
+    }
+
+    pub fn set_parked(&mut self, projection: Name, parked: bool) {
+        self.parked.retain(|name| *name != projection);
+        self.parked.extend(parked.then_some(projection));
+    }
+
+    /// Publishes each of a row's records that differs from its image.
+    pub(super) fn publish_projections(&mut self, slot: Slot, image: &Image, out: &mut Outbox) {
+        let (rows, catalog) = (&self.rows, &self.catalog);
+        let records = |output: Output| {
+            let definition = catalog.definition(output.node);
+            let name = matches!(definition.kind, Kind::Projection { .. }).then(|| definition.label())?;
+            Some((name.as_str(), (name, &rows.arena[output.value])))
+        };
+        let before: SmallVec<[_; 2]> =
+            rows.published[image.outputs.clone()].iter().copied().filter_map(records).collect();
+        let after = rows[slot].cells.iter().filter_map(|cell| records(cell.output));
+        for (_, old, new) in fields::join(before.into_iter(), after) {
+            let Some((projection, _)) = old.or(new).filter(|_| old != new) else { continue };
+            let [old, new] = [old, new].map(|records| json::members(records.map_or("", |records| records.1)));
+            for (key, _, record) in fields::join(old, new).filter(|(_, old, new)| old != new) {
+                let (key, owing) = (json::unescape(key), &mut self.backlog.cursors.owing);
+                if self.parked.contains(&projection) && !owing.contains(&projection) {
+                    owing.push(projection);
+                }
+                // Once a projection owes anything, newer records go the same way, so that none is overtaken.
+                if owing.contains(&projection) {
+                    let mut owed = String::new();
+                    packed::put_number(&mut owed, self.head.tx);
+                    owed.push_str(record.unwrap_or_default());
+                    self.cache.put_ordered(&(key::owed(projection.as_str()) + &key), &owed);
+                } else {
+                    send(out, projection, &key, record, self.head.tx);
+                }
+            }
+        }
+    }
+
+    /// Publishes what the projections that are no longer parked owe, up to `limit` records of each.
+    pub(super) fn pay_owed(&mut self, limit: usize, out: &mut Outbox) -> Result<(), StoreError> {
+        /// Few enough that a batch of the largest records is small.
+        const BATCH: usize = 32;
+        let bytes_limit = out.bytes() + self.options.step_bytes;
+        for projection in self.payable().collect::<Vec<_>>() {
+            let (prefix, mut room) = (key::owed(projection.as_str()), limit);
+            // Going on from where the last step stopped saves passing all that has been paid.
+            let from = self.paid_up_to.entry(projection).or_default();
+            while room > 0 && out.bytes() < bytes_limit {
+                let owed = self.cache.scan(&prefix, from, room.min(BATCH))?;
+                if owed.is_empty() && from.is_empty() {
+                    self.backlog.cursors.owing.retain(|name| *name != projection);
+                    break;
+                }
+                from.clear();
+                room -= owed.len();
+                for (key, owed) in owed {
+                    let mut reader = packed::Reader::new(&owed);
+                    let tx = reader.number().ok_or_else(|| StoreError::damaged(&prefix))?;
+                    send(out, projection, &key, Some(&owed[reader.position()..]).filter(|it| !it.is_empty()), tx);
+                    self.cache.put_ordered(&[prefix.as_str(), &key].concat(), "");
+                    *from = key;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The projections that owe records and may send them.
+    pub(super) fn payable(&self) -> impl Iterator<Item = Name> {
+        self.backlog.cursors.owing.iter().copied().filter(|name| !self.parked.contains(name))
+    }
+}

@@ -1,0 +1,73 @@
+//! Publishes the rows that have settled, by comparing each with the image of what it last published.
+
+use super::Space;
+use super::event::State;
+use super::row::{Image, Slot};
+use crate::log::{Outbox, Topic};
+use crate::model::{Id, json};
+
+impl Space {
+    /// Call before changing anything that a row's events show.
+    #[inline]
+    pub(super) fn will_change(&mut self, slot: Slot) {
+        self.rows[slot].is_modified = true;
+        if self.rows[slot].is_owned {
+            self.rows.keep_image(slot);
+            self.list(slot);
+        }
+    }
+
+    /// Has this step try to publish a row.
+    #[inline]
+    pub(super) fn list(&mut self, slot: Slot) {
+        if !std::mem::replace(&mut self.rows[slot].is_listed, true) {
+            self.listed.push(slot);
+        }
+    }
+
+    /// Writes what both kinds of event start with.
+    #[inline]
+    pub(super) fn open_event(&self, out: &mut String, id: &Id) {
+        out.push_str("{\"id\":");
+        json::write_text(out, id.as_str());
+        out.push_str(",\"tx\":");
+        json::write_integer(out, self.head.tx);
+    }
+
+    pub(super) fn publish(&mut self, slot: Slot, out: &mut Outbox) {
+        let Some(image) = self.rows[slot].image.take() else { return };
+        if self.publish_event(slot, &image, out) {
+            let row = &mut self.rows[slot];
+            row.published_tx = if row.facts.is_empty() { 0 } else { self.head.tx };
+        }
+        self.publish_projections(slot, &image, out);
+        self.rows[slot].is_modified = true;
+    }
+
+    /// Says whether there was anything to publish.
+    fn publish_event(&self, slot: Slot, image: &Image, out: &mut Outbox) -> bool {
+        let (row, arena) = (&self.rows[slot], &self.rows.arena);
+        let (mut before, mut after) = (State::default(), State::default());
+        let published = self.rows.published[image.outputs.clone()].iter().copied();
+        before.fill(&row.id, &arena[image.facts], published, arena, &self.catalog);
+        after.fill(&row.id, &arena[row.facts], row.cells.iter().map(|cell| cell.output), arena, &self.catalog);
+        if !image.was_written && after.derives_as(&before) {
+            return false;
+        }
+        out.push(Topic::Consistent, row.id.as_str(), |out| {
+            self.open_event(out, &row.id);
+            out.push_str(",\"previousTx\":");
+            match row.published_tx {
+                0 => out.push_str("null"),
+                tx => json::write_integer(out, tx),
+            }
+            out.push_str(",\"at\":\"");
+            out.push_str(&self.at_text);
+            out.push('"');
+            after.write(out);
+            after.write_changes(out, &before);
+            out.push('}');
+        });
+        true
+    }
+}

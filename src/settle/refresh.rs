@@ -1,0 +1,127 @@
+//! Brings one cell up to date as of the head, with whatever it reads.
+//!
+//! Marking decides what to look at; this decides what is true. A cell that is not marked is *trusted* when nothing
+//! pending could reach it. Otherwise its old reads are checked in their order, stopping at the first that moved.
+//! That is how an edit overtakes a fan-out: its entity is verified without waiting for the fan-out to get there.
+
+use super::Space;
+use super::row::{Phase, Place};
+use crate::rules::Failure;
+use crate::store::StoreError;
+
+/// How many cells may be worked on within each other on the thread's own stack.
+const NESTING: usize = 12;
+
+/// Why the work on a cell was abandoned.
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    /// The cells that were under way stay on [`Space::stack`], and are started again from its top.
+    #[error("the thread's stack is deep enough")]
+    TooDeep,
+    #[error("the backlog may still move a set that was read")]
+    Blocked,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// What asking for a cell came to.
+#[derive(PartialEq, Eq)]
+pub enum Demand {
+    Ready,
+    /// The cell is itself waiting for this answer.
+    Circular,
+}
+
+impl Space {
+    /// Settles a cell, unless it is blocked. Says whether it is now right.
+    #[inline]
+    pub(super) fn refresh(&mut self, place: Place) -> Result<bool, StoreError> {
+        let mut outcome = self.demand(place).map(drop);
+        loop {
+            match (outcome, self.stack.last()) {
+                (Err(Halt::Store(error)), _) => return Err(error),
+                (Err(Halt::Blocked), _) => {
+                    self.stack.drain(..).for_each(|place| self.rows[place].phase = Phase::Blocked);
+                    return Ok(false);
+                }
+                (_, Some(&top)) => outcome = self.run(top),
+                (_, None) => return Ok(true),
+            }
+        }
+    }
+
+    /// Settles a cell that another is reading.
+    #[inline]
+    pub(super) fn demand(&mut self, place: Place) -> Result<Demand, Halt> {
+        let cell = &self.rows[place];
+        match cell.phase {
+            Phase::Settled => return Ok(Demand::Ready),
+            Phase::Running => return Ok(Demand::Circular),
+            Phase::Blocked => return Err(Halt::Blocked),
+            Phase::Idle => {}
+        }
+        // Cells are settled in turn, and each comes after all that it read. So one whose turn has passed unmarked
+        // is right, unless the backlog holds work for its node or for one that its node reads.
+        let (node, height) = (cell.output.node, cell.height);
+        if !cell.is_stale && !self.backlog.may_move(node) && (self.catalog.entry(node).rank, height) < self.turn {
+            return Ok(Demand::Ready);
+        }
+        self.rows[place].phase = Phase::Running;
+        self.stack.push(place);
+        if self.nesting == NESTING {
+            return Err(Halt::TooDeep);
+        }
+        self.nesting += 1;
+        let outcome = self.run(place);
+        self.nesting -= 1;
+        outcome.map(|()| Demand::Ready)
+    }
+
+    /// Settles the cell on top of the stack.
+    fn run(&mut self, place: Place) -> Result<(), Halt> {
+        if self.rows[place].is_stale || self.has_moved(place)? {
+            self.evaluate(place)?;
+        }
+        self.rows[place].phase = Phase::Settled;
+        self.stack.pop();
+        Ok(())
+    }
+
+    /// Whether anything that a cell read has changed since.
+    fn has_moved(&mut self, place: Place) -> Result<bool, Halt> {
+        let cell = self.rows[place];
+        let mut reads = cell.reads;
+        while let Some((edge @ (target, path), page)) = self.next_read(place.slot, &mut reads)? {
+            // Each of these marks the cell if it moves what was read, or else stamps the page that the cell is on.
+            self.adopt(target)?;
+            if let Some(&name) = self.paths.names(path).first() {
+                if let Some(feeder) = self.catalog.feeder(name) {
+                    self.await_set(feeder)?;
+                } else if let Some(source) = self.cell_named(target, name)
+                    && self.demand(source)? == Demand::Circular
+                {
+                    return Ok(true);
+                }
+            }
+            let stamp = |at: usize| self.rows[target].readers[at].moved_tx;
+            let is_untold = page > 0 && self.find_readers(edge, cell.output.node).map(stamp) > Some(cell.evaluated_tx);
+            if is_untold || self.rows[place].is_stale {
+                return Ok(true);
+            }
+        }
+        Ok((1..=self.head.at_ms()).contains(&cell.due_ms))
+    }
+
+    /// The failure of the cycle that runs from a cell that is under way to the top of the stack.
+    ///
+    /// An evaluation stops at its first failed read, so each member would read the next in any order of evaluation.
+    pub(super) fn cycle_failure(&self, start: Place) -> Failure {
+        let rest = self.stack.iter().rev().take_while(|&&place| place != start);
+        let name = |&place: &Place| {
+            (&self.rows[place.slot].id, self.catalog.definition(self.rows[place].output.node).label().as_str())
+        };
+        let (entity, rule) = rest.map(name).fold(name(&start), Ord::min);
+        let message = format!("{rule} of {entity} reads itself, through a cycle in the data");
+        Failure { entity: entity.clone(), rule: rule.into(), message }
+    }
+}

@@ -1,0 +1,90 @@
+//! Changes the rules, and visits the entities that were already there.
+
+use super::Space;
+use super::backlog::Sweep;
+use super::catalog::Catalog;
+use crate::model::Name;
+use crate::rules::Program;
+use crate::store::{StoreError, key};
+use compact_str::CompactString;
+
+impl Space {
+    /// Puts new rules in force, as of the transaction that was just applied.
+    pub fn change_rules(&mut self, source: String, program: Program) -> Result<(), StoreError> {
+        let mut stored = self.catalog.stored();
+        stored.source = source;
+        let (catalog, changed_types) = Catalog::new(stored, program, &mut self.paths);
+        self.catalog = catalog;
+        self.catalog.is_saved = false;
+        self.start_sweeps(changed_types);
+        // Ranks have changed, and rows that are not stored yet are beyond a sweep's reach.
+        self.queue.take().for_each(|(slot, node)| self.enqueue(slot, node));
+        let loaded = 0..self.rows.count();
+        loaded.clone().for_each(|slot| self.rows[slot].adopted_as = None);
+        loaded.into_iter().try_for_each(|slot| self.adopt(slot))
+    }
+
+    /// Plans a visit to every entity of these types, where `None` is every type.
+    pub(super) fn start_sweeps(&mut self, types: Vec<Option<Name>>) {
+        self.backlog.fit(&self.catalog);
+        self.evaluations.resize(self.catalog.entries().len(), (0, 0));
+        self.unwritten_ids = None;
+        let mut prefixes: Vec<String> = types.iter().flatten().map(|kind| format!("{kind}/")).collect();
+        if types.contains(&None) {
+            prefixes = vec![String::new()];
+        } else if !types.is_empty() {
+            // An allocated id does not spell its type.
+            prefixes.extend(('1'..='9').map(String::from));
+        }
+        let sweeps = &mut self.backlog.cursors.sweeps;
+        for prefix in prefixes {
+            sweeps.retain(|sweep| sweep.prefix != prefix);
+            sweeps.push(Sweep { prefix, after: String::new() });
+        }
+    }
+
+    /// Adopts the rows that the sweeps have still to visit, as far as the budget goes.
+    pub(super) fn sweep(&mut self) -> Result<(), StoreError> {
+        while let Some(sweep) = self.backlog.cursors.sweeps.first().cloned() {
+            let ids = self.ids_after(&sweep, self.budget.backlog.saturating_add(1))?;
+            for id in &ids {
+                if !self.has_budget() {
+                    return Ok(());
+                }
+                let slot = self.take_up(id)?;
+                self.adopt(slot)?;
+                id.as_str().clone_into(&mut self.backlog.cursors.sweeps[0].after);
+            }
+            self.backlog.cursors.sweeps.remove(0);
+        }
+        self.unwritten_ids = None;
+        Ok(())
+    }
+
+    /// The next ids of a sweep, from the store and from the rows that the cache had not written when it began.
+    /// A row made since then has the rules in force already.
+    fn ids_after(&mut self, sweep: &Sweep, limit: usize) -> Result<Vec<CompactString>, StoreError> {
+        let unwritten = self.unwritten_ids.get_or_insert_with(|| {
+            let ids = self.cache.unwritten_keys().filter_map(|row| row.strip_prefix(key::ROW));
+            let sweeps = &self.backlog.cursors.sweeps;
+            let swept = ids.filter(|id| sweeps.iter().any(|sweep| id.starts_with(&sweep.prefix)));
+            let mut ids: Vec<_> = swept.map(CompactString::from).collect();
+            ids.sort_unstable();
+            ids
+        });
+        let start = unwritten.partition_point(|id| **id <= *sweep.after || **id < *sweep.prefix);
+        let unwritten = unwritten[start..].iter().take_while(|id| id.starts_with(&sweep.prefix));
+        let mut ids: Vec<_> = unwritten.take(limit).cloned().collect();
+        let (prefix, mut room) = ([key::ROW, &sweep.prefix].concat(), limit);
+        let start = if sweep.after.is_empty() { prefix.clone() } else { [key::ROW, &sweep.after, "\0"].concat() };
+        self.cache.scan_store(&prefix, &start, |row, _| {
+            ids.push(row[key::ROW.len()..].into());
+            room -= 1;
+            room > 0
+        })?;
+        ids.sort();
+        ids.dedup();
+        ids.truncate(limit);
+        Ok(ids)
+    }
+}

@@ -1,0 +1,259 @@
+//! The engine's state: a write-behind cache over a [`Store`].
+//!
+//! A change lives here, and in Kafka, until a [`Checkpoint`] takes it to the store; a key that changes many times
+//! between two checkpoints is written once. Changes belong to a generation, which each checkpoint ends, and an entry
+//! may be forgotten only when the store holds its generation.
+//!
+//! A key is either fetched whole (`get`, `put`) or found in order (`scan`, `put_ordered`), never both.
+
+use super::entry::Entry;
+use super::{Checkpoint, Store, StoreError, key};
+use hashbrown::{DefaultHashBuilder, HashTable};
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// What an ordered entry costs beyond its own bytes, in a tree whose nodes are about half full.
+const ORDERED_OVERHEAD_BYTES: usize = 48;
+/// Odd, so that eviction visits every bucket, and large, so that it thins the table evenly.
+const EVICTION_STRIDE: usize = 0x9e37_79b1;
+const EVICTION_RUN: usize = 16;
+
+struct Slot {
+    entry: Entry,
+    /// Kept so that growing the table reads no entry.
+    hash: u32,
+    generation: u32,
+}
+
+pub struct Cache {
+    store: Arc<dyn Store>,
+    hasher: DefaultHashBuilder,
+    table: HashTable<Slot>,
+    /// Ordered keys that the store may not have yet, with their generations.
+    ordered: BTreeMap<Entry, u32>,
+    /// The table holds every key that is fetched whole, so that a miss need not ask the store.
+    is_complete: bool,
+    changed: Vec<Entry>,
+    scratch: String,
+    generation: u32,
+    written: Arc<AtomicU32>,
+    /// The generation up to which `ordered` has been cleared.
+    cleared: u32,
+    budget_bytes: usize,
+    entry_bytes: usize,
+    /// Of the entries in the current generation.
+    unwritten_bytes: usize,
+    eviction_hand: usize,
+}
+
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) * 0x1_0000_0001
+}
+
+/// What follows every key that starts with `prefix`: UTF-8 has no such byte.
+fn end_of(prefix: &str) -> Vec<u8> {
+    [prefix.as_bytes(), &[0xff]].concat()
+}
+
+fn text<'a>(key: &[u8], bytes: &'a [u8]) -> Result<&'a str, StoreError> {
+    str::from_utf8(bytes).map_err(|_| StoreError::damaged(&String::from_utf8_lossy(key)))
+}
+
+impl Cache {
+    pub fn open(store: Arc<dyn Store>, budget_bytes: usize) -> Result<Self, StoreError> {
+        let mut is_empty = true;
+        store.scan(key::LIVE.as_bytes(), &end_of(key::LIVE), &mut |_, _| {
+            is_empty = false;
+            false
+        })?;
+        Ok(Self {
+            is_complete: is_empty,
+            store,
+            hasher: DefaultHashBuilder::default(),
+            table: HashTable::new(),
+            ordered: BTreeMap::new(),
+            changed: Vec::new(),
+            scratch: String::new(),
+            generation: 1,
+            written: Arc::default(),
+            cleared: 0,
+            budget_bytes,
+            entry_bytes: 0,
+            unwritten_bytes: 0,
+            eviction_hand: 0,
+        })
+    }
+
+    #[inline]
+    fn hash(&self, key: &str) -> u32 {
+        self.hasher.hash_one(key.as_bytes()) as u32
+    }
+
+    #[inline]
+    pub fn get(&mut self, key: &str) -> Result<Option<&str>, StoreError> {
+        let hash = self.hash(key);
+        let mut found = self.table.find_bucket_index(spread(hash), |slot| slot.hash == hash && slot.entry.key() == key);
+        if found.is_none() && !self.is_complete {
+            found = self.fetch(key, hash)?;
+        }
+        Ok(found.and_then(|bucket| self.table.get_bucket(bucket)?.entry.value()))
+    }
+
+    fn fetch(&mut self, key: &str, hash: u32) -> Result<Option<usize>, StoreError> {
+        let Some(value) = self.store.get(key.as_bytes())? else { return Ok(None) };
+        let value = text(key.as_bytes(), &value)?;
+        let entry = Entry::new(&mut self.scratch, key, |out| out.push_str(value));
+        self.entry_bytes += entry.bytes();
+        let slot = Slot { entry, hash, generation: 0 };
+        Ok(Some(self.table.insert_unique(spread(hash), slot, |slot| spread(slot.hash)).bucket_index()))
+    }
+
+    /// Sets a key to what `write` appends, or deletes it if that is nothing.
+    #[inline]
+    pub fn put(&mut self, key: &str, write: impl FnOnce(&mut String)) {
+        let entry = Entry::new(&mut self.scratch, key, write);
+        self.changed.push(entry.clone());
+        self.entry_bytes += entry.bytes();
+        self.unwritten_bytes += entry.bytes();
+        let slot = Slot { entry, hash: self.hash(key), generation: self.generation };
+        match self.table.find_mut(spread(slot.hash), |other| other.hash == slot.hash && other.entry.key() == key) {
+            Some(place) => {
+                let old = std::mem::replace(place, slot);
+                self.forget(&old.entry, old.generation, 0);
+            }
+            None => drop(self.table.insert_unique(spread(slot.hash), slot, |slot| spread(slot.hash))),
+        }
+    }
+
+    pub fn delete(&mut self, key: &str) {
+        self.put(key, |_| {});
+    }
+
+    /// Sets an ordered key, or deletes it if the value is empty.
+    pub fn put_ordered(&mut self, key: &str, value: &str) {
+        let entry = Entry::new(&mut self.scratch, key, |out| out.push_str(value));
+        self.changed.push(entry.clone());
+        self.entry_bytes += entry.bytes() + ORDERED_OVERHEAD_BYTES;
+        self.unwritten_bytes += entry.bytes() + ORDERED_OVERHEAD_BYTES;
+        if let Some((old, generation)) = self.ordered.remove_entry(key) {
+            self.forget(&old, generation, ORDERED_OVERHEAD_BYTES);
+        }
+        self.ordered.insert(entry, self.generation);
+    }
+
+    fn forget(&mut self, entry: &Entry, generation: u32, overhead_bytes: usize) {
+        self.entry_bytes -= entry.bytes() + overhead_bytes;
+        if generation == self.generation {
+            self.unwritten_bytes -= entry.bytes() + overhead_bytes;
+        }
+    }
+
+    /// The first `limit` ordered keys that start with `prefix` and are not before `prefix + from`: what follows the
+    /// prefix in each, and its value.
+    pub fn scan(&self, prefix: &str, from: &str, limit: usize) -> Result<Vec<(String, String)>, StoreError> {
+        let start = [prefix, from].concat();
+        let newer = self.ordered.range::<str, _>((Bound::Included(start.as_str()), Bound::Unbounded));
+        let mut newer = newer.map(|(entry, _)| entry).take_while(|entry| entry.key().starts_with(prefix)).peekable();
+        let mut found = Vec::new();
+        let mut keep = |key: &str, value: Option<&str>| {
+            found.extend(value.filter(|_| found.len() < limit).map(|value| (key[prefix.len()..].into(), value.into())));
+            found.len() < limit
+        };
+        self.scan_store(prefix, &start, |key, value| {
+            while let Some(entry) = newer.next_if(|entry| entry.key() < key) {
+                if !keep(entry.key(), entry.value()) {
+                    return false;
+                }
+            }
+            keep(key, newer.next_if(|entry| entry.key() == key).map_or(Some(value), Entry::value))
+        })?;
+        newer.all(|entry| keep(entry.key(), entry.value()));
+        Ok(found)
+    }
+
+    /// Visits what the store itself holds under `prefix`, from the key `start` on.
+    pub fn scan_store(
+        &self,
+        prefix: &str,
+        start: &str,
+        mut visit: impl FnMut(&str, &str) -> bool,
+    ) -> Result<(), StoreError> {
+        let mut outcome = Ok(());
+        self.store.scan(start.as_bytes(), &end_of(prefix), &mut |key, value| {
+            let more = text(key, key).and_then(|name| Ok(visit(name, text(key, value)?)));
+            more.unwrap_or_else(|error| {
+                outcome = Err(error);
+                false
+            })
+        })?;
+        outcome
+    }
+
+    /// The keys fetched whole that the store may not have yet, in no order.
+    pub fn unwritten_keys(&self) -> impl Iterator<Item = &str> {
+        let written = self.written.load(Ordering::Acquire);
+        self.table.iter().filter(move |slot| slot.generation > written).map(|slot| slot.entry.key())
+    }
+
+    /// The changes since the last call, in order, for the state topic.
+    pub fn take_changes(&mut self) -> impl Iterator<Item = Entry> {
+        self.changed.drain(..)
+    }
+
+    fn bytes(&self) -> usize {
+        self.entry_bytes + self.table.allocation_size()
+    }
+
+    fn is_writing(&self) -> bool {
+        self.written.load(Ordering::Acquire) + 1 < self.generation
+    }
+
+    /// Whether so much is unwritten that there would soon be nothing to evict.
+    pub fn wants_checkpoint(&self) -> bool {
+        !self.is_writing() && (self.unwritten_bytes > self.budget_bytes / 2)
+    }
+
+    pub fn awaits_checkpoint(&self) -> bool {
+        self.bytes() > self.budget_bytes && self.is_writing()
+    }
+
+    pub fn checkpoint(&mut self) -> Checkpoint {
+        let generation = self.generation;
+        let whole = self.table.iter().filter(|slot| slot.generation == generation).map(|slot| &slot.entry);
+        let ordered = self.ordered.iter().filter(|entry| *entry.1 == generation).map(|entry| entry.0);
+        let entries = whole.chain(ordered).cloned().collect();
+        self.generation += 1;
+        self.unwritten_bytes = 0;
+        Checkpoint { entries, generation, written: self.written.clone() }
+    }
+
+    /// Forgets entries that the store holds, until the cache is within its budget.
+    ///
+    /// They go at random: an entry in use comes back with one read, and is then held for a whole step.
+    pub fn evict(&mut self) {
+        let written = self.written.load(Ordering::Acquire);
+        if self.cleared < written {
+            self.cleared = written;
+            let forgotten = self.ordered.extract_if(.., |_, generation| *generation <= written);
+            self.entry_bytes -= forgotten.map(|(entry, _)| entry.bytes() + ORDERED_OVERHEAD_BYTES).sum::<usize>();
+        }
+        let runs = self.table.num_buckets().div_ceil(EVICTION_RUN);
+        for _ in 0..runs {
+            if self.bytes() <= self.budget_bytes {
+                return;
+            }
+            self.eviction_hand = self.eviction_hand.wrapping_add(EVICTION_STRIDE) % runs;
+            for bucket in (self.eviction_hand * EVICTION_RUN..).take(EVICTION_RUN) {
+                if let Ok(found) = self.table.get_bucket_entry(bucket)
+                    && found.get().generation <= written
+                {
+                    self.entry_bytes -= found.remove().0.entry.bytes();
+                    self.is_complete = false;
+                }
+            }
+        }
+    }
+}
