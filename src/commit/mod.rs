@@ -68,6 +68,11 @@ impl Committer {
         read().ok_or_else(|| StoreError::damaged(key::HEAD))
     }
 
+    /// Goes on from where another committer stopped.
+    pub fn inherit(&mut self, old: &Self) {
+        (self.head, self.allocated) = (old.head, old.allocated);
+    }
+
     pub fn head(&self) -> Head {
         self.head
     }

@@ -4,10 +4,12 @@
 //! which must be committed whole. If it is not, or a call fails, drop the engine and open another on a restored store.
 
 mod control;
+mod inherit;
 
 pub use crate::log::Shard;
 pub use crate::model::Head;
 pub use crate::settle::{Budget, Projection, RuleCount};
+pub use inherit::Inheritance;
 
 use crate::commit::{self, Committer, Outcomes, Refusal};
 use crate::log::{Input, Outbox};
@@ -76,6 +78,7 @@ pub struct Engine {
     committer: Committer,
     space: Space,
     extensions: Extensions,
+    shard: Shard,
     step_bytes: usize,
 }
 
@@ -102,7 +105,7 @@ impl Engine {
             OpenError::Store(error) => EngineError::Store(error),
             OpenError::Rules(error) => EngineError::Rules(error),
         })?;
-        Ok(Self { committer, space, extensions, step_bytes })
+        Ok(Self { committer, space, extensions, shard, step_bytes })
     }
 
     /// Takes a record of the patches topic. A bad one is rejected through the outbox, and is no error here.

@@ -15,6 +15,7 @@ mod encode;
 mod evaluate;
 mod event;
 mod gather;
+mod inherit;
 mod link;
 mod mark;
 mod paths;

@@ -117,6 +117,10 @@ impl Rows {
             }
             send_changes(cache, out);
         }
+        self.clear();
+    }
+
+    pub fn clear(&mut self) {
         self.count = 0;
         self.slots.clear();
         self.arena.0.clear();

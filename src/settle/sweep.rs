@@ -16,7 +16,12 @@ impl Space {
         let (catalog, changed_types) = Catalog::new(stored, program, &mut self.paths);
         self.catalog = catalog;
         self.catalog.is_saved = false;
-        self.start_sweeps(changed_types);
+        self.sweep_types(changed_types)
+    }
+
+    /// Has every entity of these types adopted again, starting with the rows of this step.
+    pub(super) fn sweep_types(&mut self, types: Vec<Option<Name>>) -> Result<(), StoreError> {
+        self.start_sweeps(types);
         // Ranks have changed, and rows that are not stored yet are beyond a sweep's reach.
         self.queue.take().for_each(|(slot, node)| self.enqueue(slot, node));
         let loaded = 0..self.rows.count();

@@ -1,0 +1,77 @@
+//! Changes the number of shards: a new shard's state is made from all the old ones.
+
+use super::{Engine, EngineError};
+use crate::log::Outbox;
+use crate::rules::Program;
+use crate::settle;
+use crate::store::key;
+
+const BATCH: usize = 10_000;
+
+/// How far [`Engine::inherit`] has got.
+#[derive(Clone, Debug, Default)]
+pub struct Inheritance {
+    /// The requests come first, as two parts, and then each old shard's rows.
+    part: usize,
+    after: String,
+}
+
+impl Engine {
+    /// Whether this shard has published everything up to its head, so that its state can be inherited.
+    pub fn is_at_rest(&self) -> bool {
+        self.space.is_settled() && self.projections().iter().all(|projection| !projection.owes)
+    }
+
+    /// Takes the next part of the old shards' state into an engine that opened on an empty store, and says whether
+    /// there is more. Call [`Self::finish`] after each call, and then until it has no backlog.
+    ///
+    /// The old engines must be freshly opened, at rest, and at one head, with shard 0 first.
+    pub fn inherit(
+        &mut self,
+        old: &mut [Self],
+        cursor: &mut Inheritance,
+        out: &mut Outbox,
+    ) -> Result<bool, EngineError> {
+        let Some(first) = old.first() else { return Ok(false) };
+        if self.rules() != first.rules() {
+            let program = Program::compile(first.rules(), &self.extensions).map_err(EngineError::Rules)?;
+            self.space.change_rules(first.rules().into(), program)?;
+        }
+        let last = match cursor.part.checked_sub(2) {
+            None => self.inherit_requests(first, cursor, out)?,
+            Some(shard) if shard < old.len() => self.space.inherit_rows(&mut old[shard].space, &cursor.after)?,
+            Some(_) => {
+                self.committer.inherit(&first.committer);
+                self.space.finish_inheriting(first.head())?;
+                return Ok(false);
+            }
+        };
+        *cursor = Inheritance { part: cursor.part + usize::from(last.is_none()), after: last.unwrap_or_default() };
+        Ok(true)
+    }
+
+    /// Only the shard that commits remembers requests.
+    fn inherit_requests(
+        &mut self,
+        first: &Self,
+        cursor: &Inheritance,
+        out: &mut Outbox,
+    ) -> Result<Option<String>, EngineError> {
+        let prefix = [key::REQUEST, key::REQUEST_EXPIRY][cursor.part];
+        let (cache, mut last, mut room) = (&mut self.space.cache, None, BATCH);
+        if self.shard.index == 0 {
+            let start = if cursor.after.is_empty() { prefix.into() } else { format!("{}\0", cursor.after) };
+            first.space.cache.scan_store(prefix, &start, |key, value| {
+                if prefix == key::REQUEST {
+                    cache.put(key, |out| out.push_str(value))
+                } else {
+                    cache.put_ordered(key, value)
+                }
+                settle::send_changes(cache, out);
+                (last, room) = (Some(key.to_owned()), room - 1);
+                room > 0 && out.bytes() < self.step_bytes
+            })?;
+        }
+        Ok(last)
+    }
+}
