@@ -1,0 +1,135 @@
+//! One engine, with what a worker keeps around it: a state topic, checkpoints on their way, and watermarks.
+
+use crate::oracle::{Record, Topics, Verdict, ensure, pool};
+use serde_json::json;
+use settled::engine::{Budget, Engine, Options};
+use settled::log::{Outbox, Record as Written, Topic, partition_of};
+use settled::store::{Checkpoint, MemoryStore, Store};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+pub type State = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub struct Shard {
+    pub engine: Engine,
+    pub outbox: Outbox,
+    /// The state topic, compacted.
+    pub state: State,
+    /// How many of the changelog's records it has taken.
+    pub followed: usize,
+    options: Options,
+    store: Arc<MemoryStore>,
+    checkpoints: VecDeque<Checkpoint>,
+    watermarks: BTreeMap<String, u64>,
+}
+
+pub fn fault(error: impl std::fmt::Display) -> String {
+    format!("the engine failed: {error}")
+}
+
+impl Shard {
+    pub fn open(options: Options, state: State) -> Verdict<Self> {
+        let store = Arc::new(MemoryStore::default());
+        store.write(&mut state.iter().map(|(key, value)| (&key[..], Some(&value[..])))).map_err(fault)?;
+        let engine = Engine::open(store.clone(), options.clone()).map_err(fault)?;
+        let (followed, outbox) = (engine.head().tx as usize, Outbox::default());
+        Ok(Self { engine, outbox, state, followed, options, store, checkpoints: [].into(), watermarks: [].into() })
+    }
+
+    /// Loses the process and its disk, between two steps.
+    pub fn reopen(&mut self) -> Verdict {
+        let head = self.engine.head();
+        *self = Self::open(self.options.clone(), std::mem::take(&mut self.state))?;
+        ensure!(self.engine.head() == head, "the head was {head:?}, and is {:?} after a restore", self.engine.head());
+        Ok(())
+    }
+
+    /// Ends a step and commits it. Says whether there is work left.
+    pub fn finish(&mut self, budget: Budget, checkpoint: bool, topics: &mut Topics) -> Verdict<bool> {
+        let progress = self.engine.finish(budget, checkpoint, &mut self.outbox).map_err(fault)?;
+        ensure!(progress.settled || progress.has_backlog, "a step ends unsettled, and with nothing to do");
+        let mut outbox = std::mem::take(&mut self.outbox);
+        outbox.records().try_for_each(|record| self.commit(record, topics))?;
+        outbox.clear();
+        self.outbox = outbox;
+        if progress.settled {
+            self.mark(topics);
+        }
+        self.checkpoints.extend(progress.checkpoint);
+        while self.engine.awaits_checkpoint() {
+            ensure!(self.write_checkpoint()?, "the engine awaits a checkpoint that it never handed out");
+        }
+        Ok(progress.has_backlog)
+    }
+
+    /// Writes the oldest checkpoint, if there is one.
+    pub fn write_checkpoint(&mut self) -> Verdict<bool> {
+        let written = self.checkpoints.pop_front().map(|checkpoint| checkpoint.write(&*self.store));
+        Ok(written.transpose().map_err(fault)?.is_some())
+    }
+
+    /// After a step that asked for a checkpoint, the store and the state topic hold the same.
+    pub fn check_store(&mut self) -> Verdict {
+        while self.write_checkpoint()? {}
+        let mut stored = State::new();
+        self.store
+            .scan(b"", b"\xff", &mut |key, value| stored.insert(key.into(), value.into()).is_none())
+            .map_err(fault)?;
+        let differs = stored.keys().chain(self.state.keys()).find(|key| stored.get(*key) != self.state.get(*key));
+        differs.map_or(Ok(()), |key| Err(format!("the store and the state topic differ at {}", key.escape_ascii())))
+    }
+
+    fn commit(&mut self, written: Written, topics: &mut Topics) -> Verdict {
+        let (key, shard) = (written.key.unwrap_or_default(), self.options.shard);
+        let (records, partitions) = match written.topic {
+            Topic::State => {
+                match written.value {
+                    Some(value) => self.state.insert(key.into(), value.into()),
+                    None => self.state.remove(key),
+                };
+                return Ok(());
+            }
+
+            Topic::Changelog => (&mut topics.changelog, 1),
+            Topic::Receipts => (&mut topics.receipts, 1),
+            Topic::Early => (&mut topics.early, shard.partitions),
+            Topic::Consistent => (&mut topics.consistent, shard.partitions),
+            Topic::Projection(name) => {
+                let is_parked = self.engine.projections().iter().any(|other| other.name == name && other.parked);
+                ensure!(!is_parked, "the parked projection {name} was written");
+                (topics.projections.entry(name.to_string()).or_default(), shard.partitions)
+            }
+            _ => return Ok(()),
+        };
+        let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
+        let entity = key.split(|byte| *byte == b'@').next().unwrap_or_default();
+        let owner = partition_of(entity, partitions) % shard.count;
+        ensure!(owner == shard.index, "shard {} published {}, which is shard {owner}'s", shard.index, text(key));
+        records.push(Record {
+            partition: partition_of(key, partitions) as i32,
+            offset: records.len() as i64,
+            key: text(key),
+            value: written.value.map(text),
+            tx: written.headers.iter().find(|header| header.0 == "settled.tx").and_then(|tx| tx.1.parse().ok()),
+        });
+        Ok(())
+    }
+
+    /// Writes the watermarks that a settled step allows.
+    fn mark(&mut self, topics: &mut Topics) {
+        let (head, shard, projections) = (self.engine.head(), self.options.shard, self.engine.projections());
+        let owes = |name| projections.iter().any(|projection| projection.name.as_str() == name && projection.owes);
+        let end = |name| topics.projections.get(name).map_or(0, Vec::len);
+        let paid = pool::PROJECTIONS.into_iter().filter(|name| !owes(*name));
+        let consumers = paid.map(|name| (format!("projection.{name}"), end(name)));
+        for (consumer, end) in consumers.chain([("events".into(), topics.consistent.len())]) {
+            if self.watermarks.insert(consumer.clone(), head.tx) != Some(head.tx) {
+                let offsets: BTreeMap<_, _> = (0..shard.partitions).map(|partition| (partition, end)).collect();
+                let watermark = json!({"consumer": consumer, "shard": shard.index, "shards": shard.count,
+                    "tx": head.tx, "at": format!("{:.3}", head.at), "offsets": offsets});
+                let key = format!("{consumer}/{}", shard.index);
+                topics.watermarks.push(Record { key, value: Some(watermark.to_string()), ..Record::default() });
+            }
+        }
+    }
+}
