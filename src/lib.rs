@@ -1,7 +1,9 @@
 //! Settled: JSON patches in, settled events out.
 
+pub mod cli;
 mod commit;
 pub mod engine;
+mod http;
 pub mod kafka;
 pub mod local;
 pub mod log;

@@ -1,0 +1,99 @@
+//! How a command fails: a message with the cause, then a hint, and an exit status that a script can act on.
+
+use super::output;
+use super::receipt::Rejection;
+use crate::engine::EngineError;
+use crate::log::LogError;
+use crate::rules::RulesError;
+use crate::worker::{ClientError, WorkerError};
+use serde_json::json;
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+/// The input was read and refused, so sending it again will not help. 2 is clap's, for wrong usage.
+const REFUSED: u8 = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {name}: {cause}")]
+    Read { name: String, cause: io::Error },
+    #[error("cannot write the output: {0}")]
+    Write(io::Error),
+    #[error("{place} is not key=value")]
+    Property { place: String },
+    #[error("-X is given both before and after the command's name")]
+    PropertiesApart,
+    #[error("{name}:{}:{}: {}", error.line, error.column, error.message)]
+    Rules { name: String, excerpt: String, error: RulesError },
+    #[error("rejected as {}: {}", .0.code, .0.message)]
+    Rejected(Rejection),
+    #[error("{rejected} of {patches} patches in {name} were rejected")]
+    SomeRejected { name: String, rejected: u64, patches: u64 },
+    #[error("cannot understand a record from the space: {0}")]
+    Record(#[from] serde_json::Error),
+    #[error("cannot serve HTTP on {address}: {cause}")]
+    Listen { address: String, cause: io::Error },
+    #[error("cannot get an answer from {instance}: {cause}")]
+    Instance { instance: String, cause: String },
+    #[error("cannot handle signals: {0}")]
+    Signals(io::Error),
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error(transparent)]
+    Worker(#[from] WorkerError),
+}
+
+impl Error {
+    /// Prints the error, and gives the exit status.
+    pub fn report(&self, as_json: bool) -> ExitCode {
+        // A reader such as `head` has had all it wants.
+        if matches!(self, Self::Write(cause) if cause.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let text = self.to_string();
+        let (message, hint) = match self {
+            // The layers below word their errors as "cause; what to do".
+            Self::Log(_) | Self::Client(_) | Self::Worker(_) => {
+                text.rsplit_once("; ").map_or((&*text, None), |(message, hint)| (message, Some(hint)))
+            }
+            _ => (&*text, self.hint()),
+        };
+        if as_json {
+            let mut report = json!({"error": message, "hint": hint});
+            if let Self::Rules { error, .. } = self {
+                (report["line"], report["column"]) = (error.line.into(), error.column.into());
+            }
+            output::note(report);
+        } else {
+            let excerpt = if let Self::Rules { excerpt, .. } = self { excerpt.as_str() } else { "" };
+            let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+            output::note(format_args!("error: {message}{excerpt}{hint}"));
+        }
+        match self {
+            Self::Rules { .. } | Self::Rejected(_) | Self::SomeRejected { .. } => REFUSED.into(),
+            _ => ExitCode::FAILURE,
+        }
+    }
+
+    fn hint(&self) -> Option<&str> {
+        match self {
+            Self::Read { cause, .. } if cause.kind() == ErrorKind::InvalidData => Some("save the file as UTF-8"),
+            Self::Property { .. } => Some("write a librdkafka property, such as security.protocol=SASL_SSL"),
+            Self::PropertiesApart => Some("put every -X after it"),
+            Self::Rules { error, .. } => error.hint.as_deref(),
+            Self::SomeRejected { rejected, patches, .. } if rejected == patches => {
+                Some(r#"write one patch a line, in UTF-8, such as {"product/p1": {"price": 19.90}}"#)
+            }
+            Self::Listen { cause, .. } if cause.kind() == ErrorKind::AddrInUse => {
+                Some("another instance may have that port: pass --http with another, or 127.0.0.1:0 for any free one")
+            }
+            Self::Listen { .. } => Some("--http takes an address of this host and a port, such as 127.0.0.1:7070"),
+            Self::Instance { .. } => Some("--url names the --http address of a running instance, as http://HOST:PORT"),
+            _ => None,
+        }
+    }
+}

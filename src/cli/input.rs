@@ -1,0 +1,63 @@
+//! What people give a command: files, standard input and lengths of time.
+
+use super::Error;
+use jiff::SignedDuration;
+use std::ffi::OsString;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// What Windows editors put at the start of a UTF-8 file.
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+/// A file, or `-` for standard input.
+#[derive(Clone)]
+pub struct Source(PathBuf);
+
+impl Source {
+    fn is_stdin(&self) -> bool {
+        self.0.as_os_str() == "-"
+    }
+
+    pub fn open(&self) -> Result<Box<dyn Read>, Error> {
+        if self.is_stdin() {
+            return Ok(Box::new(io::stdin()));
+        }
+        Ok(Box::new(File::open(&self.0).map_err(|cause| self.unreadable(cause))?))
+    }
+
+    pub fn bytes(&self) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        self.open()?.read_to_end(&mut bytes).map_err(|cause| self.unreadable(cause))?;
+        Ok(bytes)
+    }
+
+    pub fn text(&self) -> Result<String, Error> {
+        let text = io::read_to_string(self.open()?).map_err(|cause| self.unreadable(cause))?;
+        Ok(text.trim_start_matches(BYTE_ORDER_MARK).into())
+    }
+
+    pub fn unreadable(&self, cause: io::Error) -> Error {
+        Error::Read { name: self.to_string(), cause }
+    }
+}
+
+impl From<OsString> for Source {
+    fn from(path: OsString) -> Self {
+        Self(path.into())
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_stdin() { formatter.write_str("standard input") } else { self.0.display().fmt(formatter) }
+    }
+}
+
+/// Reads `30s`, `2m` or `1h 30m`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let positive = text.parse().ok().filter(SignedDuration::is_positive);
+    positive.map(SignedDuration::unsigned_abs).ok_or("write a length of time with its unit, such as 500ms, 30s or 2m")
+}

@@ -1,0 +1,85 @@
+//! The command line. Each command is a file with an `Args` and a `run`; to add one, list it in `Command`.
+//!
+//! What was asked for goes to standard output. Logs, rejections and errors go to standard error.
+
+mod completions;
+mod connection;
+mod error;
+mod eval;
+mod init;
+mod input;
+mod output;
+mod patch;
+mod receipt;
+mod rules;
+mod run;
+mod schema;
+
+use crate::rules::Extensions;
+use clap::builder::FalseyValueParser;
+use clap::{Parser, Subcommand};
+use connection::Connection;
+use error::Error;
+use output::Output;
+use std::process::ExitCode;
+
+/// JSON patches in, settled events out, exactly once on Kafka.
+#[derive(Parser)]
+#[command(name = "settled", version, after_help = "To see it work, with no broker: settled demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON, for programs
+    #[arg(long, global = true, env = "SETTLED_JSON", value_parser = FalseyValueParser::new(), display_order = 100)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Create a space's topics, or check the ones it has
+    Init(init::Args),
+    /// Run the processor; start more to share the shards
+    Run(run::Args),
+    /// Check, apply or show rules
+    Rules(rules::Args),
+    /// Send one patch and print its receipt
+    Patch(patch::Args),
+    /// Run rules over a file of patches, with no broker
+    Eval(eval::Args),
+    /// Print the JSON Schema of a topic's records
+    Schema(schema::Args),
+    /// Print a script that completes commands in a shell
+    Completions(completions::Args),
+}
+
+/// What every command is given.
+struct Context {
+    connection: Connection,
+    extensions: Extensions,
+    out: Output,
+}
+
+/// The whole `settled` command line, with a program's own native rules and functions.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     settled::cli::main(settled::rules::Extensions::default())
+/// }
+/// ```
+pub fn main(extensions: Extensions) -> ExitCode {
+    let Cli { command, json, connection } = Cli::parse();
+    let json_errors = json || matches!(&command, Command::Run(args) if args.logs_json());
+    let mut context = Context { connection, extensions, out: Output::new(json) };
+    let outcome = match command {
+        Command::Init(args) => init::run(args, &mut context),
+        Command::Run(args) => run::run(args, &mut context),
+        Command::Rules(args) => rules::run(args, &mut context),
+        Command::Patch(args) => patch::run(args, &mut context),
+        Command::Eval(args) => eval::run(args, &mut context),
+        Command::Schema(args) => schema::run(args, &mut context),
+        Command::Completions(args) => completions::run(args, &mut context),
+    };
+    outcome.and(context.out.flush()).map_or_else(|error| error.report(json_errors), |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,88 @@
+//! `settled patch`: sends one patch and prints its receipt.
+
+use super::input::{BYTE_ORDER_MARK, Source};
+use super::receipt::{Accepted, Wait};
+use super::{Context, Error};
+use crate::log::{Header, Topic};
+use crate::model::limits;
+use crate::worker::Client;
+use clap::builder::FalseyValueParser;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use std::fmt;
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A JSON file, or - for standard input
+    file: Source,
+    /// Makes a retry safe: for 24 hours, the same id and bytes get the first receipt [default: a new id]
+    #[arg(long, env = "SETTLED_REQUEST_ID", value_name = "ID", value_parser = request_id)]
+    request_id: Option<String>,
+    /// Merge nested objects as RFC 7396 does, instead of replacing each field whole
+    #[arg(long, env = "SETTLED_MERGE_PATCH", value_parser = FalseyValueParser::new())]
+    merge_patch: bool,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+/// The receipt for any other id would not carry it, and so could not be found.
+fn request_id(text: &str) -> Result<String, String> {
+    let fits = (1..=limits::ID_BYTES).contains(&text.len());
+    fits.then(|| text.into()).ok_or_else(|| format!("a request id is 1 to {} bytes", limits::ID_BYTES))
+}
+
+pub fn run(args: Args, context: &mut Context) -> Result<(), Error> {
+    let patch = args.file.bytes()?;
+    let request_id = args.request_id.as_ref().map(|id| ("request-id", id.as_bytes()));
+    let content_type = args.merge_patch.then_some(("content-type", b"application/merge-patch+json".as_slice()));
+    let headers: Vec<_> = request_id.into_iter().chain(content_type).collect();
+
+    let client = context.connection.client()?;
+    let receipt = send(&client, &patch, &headers, args.wait.timeout)?;
+    // The receipt is shown before the wait, and the patch's fate counts for more than a reader that has gone.
+    let printed = context.out.line(&receipt).and_then(|()| context.out.flush());
+    args.wait.after(&Accepted::read(&receipt)?, &client)?;
+    printed
+}
+
+/// Sends a patch keyed by its first id, so that one entity's patches keep their order. Gives the receipt.
+pub fn send(client: &Client, patch: &[u8], headers: &[Header<'_>], timeout: Duration) -> Result<String, Error> {
+    Ok(client.request(Topic::Patches, first_id(patch).as_deref().map(str::as_bytes), patch, headers, timeout)?)
+}
+
+/// What is not a patch has none. It is sent all the same, as the space is the one judge of that.
+fn first_id(patch: &[u8]) -> Option<String> {
+    let json = patch.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(patch);
+    serde_json::Deserializer::from_slice(json).deserialize_map(FirstId).ok()?
+}
+
+struct FirstId;
+
+impl<'a> Visitor<'a> for FirstId {
+    type Value = Option<String>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a patch")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut first = None;
+        while let Some((id, IgnoredAny)) = map.next_entry::<String, _>()? {
+            first = first.or(Some(id).filter(|id| id != "#_tx" && id.len() <= limits::ID_BYTES));
+        }
+        Ok(first)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::first_id;
+
+    #[test]
+    fn the_key_is_the_first_entity_as_written() {
+        let key = |patch: &str| first_id(patch.as_bytes());
+        assert_eq!(key(r#"{"z/1": {"a": 1}, "a/1": null}"#).as_deref(), Some("z/1"));
+        assert_eq!(key("\u{feff}{\"#_tx\": {\"by\": 1}, \"city/Troms\\u00f8\": {}}").as_deref(), Some("city/Tromsø"));
+        assert_eq!([key("{}"), key("[1]"), key(r#"{"a/1": "#)], [None, None, None]);
+    }
+}

@@ -1,0 +1,104 @@
+//! `settled run`: the processor, with its logs, its HTTP side and a clean stop on a signal.
+
+use super::{Context, Error, init, input};
+use crate::{http, kafka, worker};
+use bytesize::ByteSize;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+use tracing_subscriber::filter::LevelFilter;
+
+const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// This instance's own directory for its copy of the state, which Kafka can always restore
+    #[arg(long, env = "SETTLED_DATA_DIR", value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Where to serve /healthz, /readyz and /metrics; /v1 is served on a loopback address only
+    #[arg(long, env = "SETTLED_HTTP", value_name = "ADDR", default_value = "127.0.0.1:7070")]
+    http: String,
+    /// The memory that the process may use
+    #[arg(long, env = "SETTLED_MEMORY", value_name = "SIZE", default_value = "1GiB", value_parser = memory_bytes)]
+    memory: usize,
+    /// Patches wait while there is a backlog and the watermark is older than this
+    #[arg(long, env = "SETTLED_MAX_WATERMARK_AGE", value_name = "AGE", default_value = "30s")]
+    #[arg(value_parser = input::duration)]
+    max_watermark_age: Duration,
+    /// Go on from here, although Kafka has deleted input before it that was never read
+    #[arg(long, env = "SETTLED_ACCEPT_GAP", value_name = "TOPIC:PARTITION:OFFSET", value_delimiter = ',')]
+    accept_gap: Vec<String>,
+    /// How logs are written to standard error
+    #[arg(long, env = "SETTLED_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// off, error, warn, info, debug or trace
+    #[arg(long, env = "SETTLED_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: LevelFilter,
+    #[command(flatten)]
+    layout: init::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Args {
+    pub fn logs_json(&self) -> bool {
+        self.log_format == LogFormat::Json
+    }
+}
+
+fn memory_bytes(text: &str) -> Result<usize, String> {
+    let size = text.parse().ok().filter(|size: &ByteSize| *size >= LEAST_MEMORY);
+    size.and_then(|size| usize::try_from(size.as_u64()).ok())
+        .ok_or_else(|| format!("write a size of at least {LEAST_MEMORY} with its unit, such as 512MiB or 4GiB"))
+}
+
+pub fn run(args: Args, context: &mut Context) -> Result<(), Error> {
+    start_logs(args.log_level, args.logs_json() || context.out.json);
+    let settings = context.connection.settings()?;
+    let options = worker::Options {
+        data_dir: Some(args.data_dir),
+        wanted: args.layout.into(),
+        memory_bytes: args.memory,
+        extensions: context.extensions.clone(),
+        max_watermark_age: args.max_watermark_age,
+        accepted_gaps: args.accept_gap,
+        stop: stop_on_signal()?,
+        ..worker::Options::default()
+    };
+    let address = http::serve(&args.http, options.status.clone(), options.registry.clone())
+        .map_err(|cause| Error::Listen { address: args.http, cause })?;
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(version, space = settings.space, brokers = settings.brokers, http = %address, "starting");
+    worker::run(kafka::connect(settings)?, options)?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// A flag that the first SIGTERM or SIGINT sets. A second one ends the process at once.
+pub fn stop_on_signal() -> Result<Arc<AtomicBool>, Error> {
+    let stop = Arc::<AtomicBool>::default();
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::flag::register_conditional_default(signal, stop.clone()).map_err(Error::Signals)?;
+        signal_hook::flag::register(signal, stop.clone()).map_err(Error::Signals)?;
+    }
+    Ok(stop)
+}
+
+fn start_logs(level: LevelFilter, as_json: bool) {
+    let logs = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(io::stderr);
+    // Reporting a failed write would panic where standard error is a closed pipe.
+    let logs = logs.log_internal_errors(false);
+    // This fails only in a program that has set up its own logs, which then stand.
+    let _ = match as_json {
+        true => logs.json().flatten_event(true).try_init(),
+        false if io::stderr().is_terminal() => logs.try_init(),
+        false => logs.with_ansi(false).try_init(),
+    };
+}
