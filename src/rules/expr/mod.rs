@@ -2,11 +2,23 @@
 //!
 //! A [`Scope`] holds what one rule's expressions may name. It compiles each to an [`Expression`], whose [`Facts`] say
 //! what it may read. An evaluation makes one [`Frame`] and runs any of that scope's expressions in it.
+//!
+//! The `cel` crate only parses (`parse`). `compile` walks its tree, and hands each kind of node on: paths to `select`,
+//! macros to `loops`, functions to `calls`. What they build is `code`, which calls `operators` and the `library`.
 
 mod budget;
+mod calls;
+mod code;
+mod compile;
 mod facts;
 mod frame;
+mod library;
+mod loops;
+mod operators;
+mod parse;
+mod path;
 mod scope;
+mod select;
 mod sets;
 
 pub use facts::{Facts, Find, Place, Selection};

@@ -1,0 +1,97 @@
+//! Text to syntax tree, and places in the tree back to the text.
+
+use super::{CompileError, Place};
+use crate::model::number;
+use cel::common::ast::{Expr, SourceInfo, operators};
+use cel::{Env, IdedExpr, ParseError};
+use rust_decimal::Decimal;
+
+const TEXT_BYTES: usize = 64 << 10;
+/// The most brackets within each other, and the most operators in a chain.
+const NESTING: u16 = 64;
+/// Unoptimised, the parser takes about 140 KiB of stack for each bracket.
+const STACK_BYTES: usize = 64 << 20;
+
+/// A parsed expression. No macro is expanded: each is a plain call.
+pub struct Source {
+    pub tree: IdedExpr,
+    info: SourceInfo,
+    binding: Option<usize>,
+}
+
+impl Source {
+    /// `binding` is the `let` that the text belongs to.
+    pub fn parse(text: &str, binding: Option<usize>) -> Result<Self, CompileError> {
+        let error = |offset, message| CompileError { place: Place { binding, offset }, message };
+        if text.len() > TEXT_BYTES {
+            return Err(error(0, format!("an expression is at most {TEXT_BYTES} bytes, and this is {}", text.len())));
+        }
+        if text.trim().is_empty() {
+            return Err(error(0, "the expression is empty".into()));
+        }
+        let parse = || {
+            let parser = Env::default().parser().enable_ident_escape_syntax(true);
+            parser.max_recursion_depth(NESTING).parse_with_source_info(text)
+        };
+        let parsed = std::thread::scope(|scope| {
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse).map(|thread| thread.join())
+        });
+        match parsed.map_err(|cause| error(0, format!("cannot start the parser's thread: {cause}")))? {
+            Ok(Ok((tree, info))) => Ok(Self { tree, info, binding }),
+            Ok(Err(failure)) => {
+                let (offset, message) = explain(text, &failure.errors);
+                Err(error(offset, message))
+            }
+            Err(_) => Err(error(0, "syntax error".into())),
+        }
+    }
+
+    /// Where a node's name starts: the variable, field or function. Else, its operator or first token.
+    pub fn place(&self, node: &IdedExpr) -> Place {
+        let text = self.info.source.as_str();
+        let token = self.info.offset_for(node.id).map_or(0, |(start, _)| start as usize);
+        let (before, after) = text.split_at_checked(token).unwrap_or(("", text));
+        let field = || text.len() - after.trim_start_matches(|c: char| c.is_whitespace() || ".?".contains(c)).len();
+        let offset = match &node.expr {
+            Expr::Select(_) => field(),
+            Expr::Call(call) if call.func_name == operators::OPT_SELECT => field(),
+            Expr::Call(call) => before.trim_end().strip_suffix(&call.func_name).map_or(token, str::len),
+            _ => token,
+        };
+        Place { binding: self.binding, offset }
+    }
+
+    pub fn error(&self, node: &IdedExpr, message: impl Into<String>) -> CompileError {
+        CompileError { place: self.place(node), message: message.into() }
+    }
+
+    /// A literal with a point or an exponent, from its own digits: the parser's float has lost some.
+    pub fn decimal(&self, node: &IdedExpr, negative: bool) -> Option<Decimal> {
+        let (first, last) = self.info.offset_for(node.id)?;
+        let magnitude = number::parse(self.info.source.get(first as usize..=last as usize)?)?;
+        Some(if negative { -magnitude } else { magnitude })
+    }
+}
+
+/// The offset and message of the first error.
+fn explain(text: &str, errors: &[ParseError]) -> (usize, String) {
+    if errors.iter().any(|error| error.to_string().contains("Recursion limit")) {
+        let hint = "move a part of it to a let";
+        return (0, format!("the expression nests or chains more than {NESTING} operations: {hint}"));
+    }
+    let Some(error) = errors.iter().find(|error| error.pos.0 > 0).or(errors.first()) else {
+        return (0, "syntax error".into());
+    };
+    let [line, column] = [error.pos.0, error.pos.1].map(|number| usize::try_from(number - 1).unwrap_or(0));
+    let start: usize = text.split_inclusive('\n').take(line).map(str::len).sum();
+    let offset = text[start..].char_indices().nth(column).map_or(text.len(), |(at, _)| start + at);
+    // The parser's own messages go on to list every token of the grammar.
+    let cause = error.msg.trim_start_matches("Syntax error: ");
+    let cause = cause.split_once(" expecting {").map_or(cause, |(cause, _)| cause);
+    let message = match cause {
+        "invalid int literal" => "this integer does not fit 64 bits: write it with .0".into(),
+        "mismatched input '<EOF>'" => "syntax error: the expression ends too soon".into(),
+        _ => format!("syntax error: {}", cause.replace("mismatched input", "unexpected")),
+    };
+    (offset, message)
+}
