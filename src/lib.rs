@@ -8,6 +8,7 @@ pub mod kafka;
 pub mod local;
 pub mod log;
 pub mod model;
+pub mod rocks;
 pub mod rules;
 mod settle;
 pub mod store;

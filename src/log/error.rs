@@ -10,7 +10,7 @@ pub enum LogError {
     Unreachable { brokers: String, cause: String },
     #[error("the topic {topic} does not exist; `settled {command}` creates it")]
     Missing { topic: String, command: &'static str },
-    #[error("Kafka denies access to {0}; grant this principal the ACLs that docs/operations.md lists")]
+    #[error("Kafka does not let this principal {0}; docs/operations.md lists the ACLs that it needs")]
     Denied(String),
     #[error("the topic {topic} has {setting}={found}, and needs {needed}; {mend}")]
     WrongTopic { topic: String, setting: String, found: String, needed: String, mend: String },

@@ -85,7 +85,7 @@ pub trait Writer: Send {
     /// Commits the records as one transaction. After an error, whose outcome may be either, the writer is spent.
     fn commit(&mut self, outbox: &Outbox) -> Result<Vec<Written>, LogError>;
 
-    /// Keeps an idle connection's credentials fresh. Call it every second or so.
+    /// Clears away what an idle connection has to report. Call it every second or so.
     fn idle(&mut self) {}
 }
 

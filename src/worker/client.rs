@@ -1,14 +1,12 @@
 //! A space as commands and tests see it: records in, receipts and events out, all through the log.
 
-use crate::log::{Bell, Edge, Header, Input, Log, LogError, Offsets, Reader, Topic, Watermark};
-use std::collections::{BTreeMap, VecDeque};
+use super::{Feed, Received};
+use crate::log::{Edge, Header, Input, Log, LogError, Offsets, Topic, Watermark};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const REQUEST_ID: &str = "request-id";
-const READ_AHEAD_BYTES: usize = 32 << 20;
-/// How long a read to the end may make no progress.
-const STALL: Duration = Duration::from_secs(30);
 /// How long a read to the end waits for a transaction that was open when it began.
 const OPEN_TRANSACTION: Duration = Duration::from_secs(1);
 
@@ -26,78 +24,6 @@ pub enum ClientError {
          is `settled run` running for every shard of the space {space}?"
     )]
     NotSettled { space: String, consumer: String, tx: u64, timeout: Duration },
-}
-
-/// A committed record.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Received {
-    pub partition: u32,
-    pub offset: i64,
-    pub key: Option<Vec<u8>>,
-    /// `None` is a tombstone.
-    pub value: Option<Vec<u8>>,
-    pub headers: Vec<(String, Vec<u8>)>,
-}
-
-impl Received {
-    /// The value as text, which is empty for a tombstone.
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(self.value.as_deref().unwrap_or_default()).into_owned()
-    }
-
-    fn watermark(&self) -> Option<Watermark> {
-        serde_json::from_slice(self.value.as_deref()?).ok()
-    }
-}
-
-impl From<&Input<'_>> for Received {
-    fn from(input: &Input<'_>) -> Self {
-        Self {
-            partition: input.origin.partition as u32,
-            offset: input.origin.offset,
-            key: input.key.map(Vec::from),
-            value: input.value.map(Vec::from),
-            headers: input.headers.iter().map(|&(name, value)| (name.to_owned(), value.to_vec())).collect(),
-        }
-    }
-}
-
-/// A topic's committed records, each partition's in order.
-pub struct Feed {
-    reader: Box<dyn Reader>,
-    bell: Bell,
-    arrived: VecDeque<Received>,
-}
-
-impl Feed {
-    /// The next record, or `None` if none comes in time.
-    pub fn next(&mut self, timeout: Duration) -> Result<Option<Received>, LogError> {
-        self.next_unless(timeout, |_| false)
-    }
-
-    /// The next record, or `None` once the reader has passed `ends` or the time is up.
-    fn next_before(&mut self, ends: &Offsets, timeout: Duration) -> Result<Option<Received>, LogError> {
-        self.next_unless(timeout, |reader| super::restore::reached(&reader.position(), ends))
-    }
-
-    fn next_unless(
-        &mut self,
-        timeout: Duration,
-        done: impl Fn(&dyn Reader) -> bool,
-    ) -> Result<Option<Received>, LogError> {
-        let started = Instant::now();
-        while self.arrived.is_empty() && !done(&*self.reader) {
-            let more = self.reader.poll(&mut |input| {
-                self.arrived.push_back(input.into());
-                true
-            })?;
-            if !more && self.arrived.is_empty() && !done(&*self.reader) {
-                let Some(left) = timeout.checked_sub(started.elapsed()) else { break };
-                self.bell.wait(left.min(Duration::from_secs(1)));
-            }
-        }
-        Ok(self.arrived.pop_front())
-    }
 }
 
 #[derive(Clone)]
@@ -158,12 +84,12 @@ impl Client {
         let mut feed = loop {
             let from = end.saturating_sub(stretch).max(start);
             let mut feed = self.read_from(Topic::Watermarks, &[(0, from)].into())?;
-            while let Some(record) = feed.next_before(&[(0, end)].into(), STALL)? {
+            feed.read_to(&[(0, end)].into(), |record| {
                 if let Some(mark) = record.watermark().filter(|mark| mark.consumer == consumer) {
                     unseen.retain(|&shard| shard != mark.shard);
                     behind.retain(|&shard| shard != mark.shard || !reaches(&mark));
                 }
-            }
+            })?;
             if unseen.is_empty() || from == start {
                 break feed;
             }
@@ -201,22 +127,17 @@ impl Client {
     }
 
     pub fn read_from(&self, topic: Topic, from: &Offsets) -> Result<Feed, LogError> {
-        let bell = Bell::default();
-        Ok(Feed { reader: self.log.read(topic, from, READ_AHEAD_BYTES, &bell)?, bell, arrived: VecDeque::new() })
+        Feed::open(&*self.log, topic, from)
     }
 
     /// Visits everything that a topic has committed by now.
     pub fn scan(&self, topic: Topic, mut visit: impl FnMut(Received)) -> Result<(), LogError> {
         let (stable, end) = (self.log.offsets(topic, Edge::Stable)?, self.log.offsets(topic, Edge::End)?);
         let mut feed = self.read(topic, Edge::Start)?;
+        feed.read_to(&stable, &mut visit)?;
         // A commit shows in one topic before another, so a transaction that looks open may be one already answered.
-        for (ends, patience) in [(&stable, STALL), (&end, OPEN_TRANSACTION)] {
-            while let Some(record) = feed.next_before(ends, patience)? {
-                visit(record);
-            }
-            if !super::restore::reached(&feed.reader.position(), &stable) {
-                return Err(LogError::failed(format!("read {}", topic.name(self.log.space())), "no records arrive"));
-            }
+        while let Some(record) = feed.next_before(&end, OPEN_TRANSACTION)? {
+            visit(record);
         }
         Ok(())
     }

@@ -1,28 +1,62 @@
-//! Runs a space on a log.
+//! Runs a space on a log: the lifecycle, the step, the order of commits, and restore. It knows nothing of rules.
+//!
+//! The log is the truth, and the order is always the same: a step commits to the log, then its checkpoint goes to the
+//! store, then the store's position. Whatever fails, and whether or not its outcome is known, the shard drops its
+//! writer and its engine and takes [`Shard::recover`].
+//!
+//! [`run`] is all that a program needs. The stages under it ([`Stepper`], [`Committer`], [`Save`]) have no threads of
+//! their own, so that a simulation can interleave them, and crash between any two.
 
 mod client;
+mod committer;
+mod disk;
+mod error;
+mod feed;
+mod instance;
+mod intake;
+mod metrics;
+mod monitor;
 mod options;
+mod parking;
 mod restore;
+mod shard;
 mod status;
+mod stepper;
+mod threads;
+mod watermarks;
 
-pub use client::{Client, ClientError, Feed, Received};
+pub use client::{Client, ClientError};
+pub use committer::Committer;
+pub use disk::Disk;
+pub use error::WorkerError;
+pub use feed::{Feed, Received};
+pub use instance::run;
+pub use metrics::Metrics;
 pub use options::Options;
+pub use restore::{Replay, Save};
+pub use shard::Shard;
 pub use status::Status;
+pub use stepper::{Need, Pace, Step, Stepper};
 
-use crate::log::{Log, LogError};
-use std::sync::Arc;
+use crate::store::{Store, StoreError};
+use jiff::Timestamp;
+use std::time::Duration;
 
-#[derive(Debug, thiserror::Error)]
-pub enum WorkerError {
-    #[error(transparent)]
-    Log(#[from] LogError),
+/// The version of the data directory and the state topics. A program refuses any that is newer than its own.
+const FORMAT: u32 = 1;
+
+/// The time between two readings of the clock. One that was set back counts too, so that nothing waits for it.
+fn apart(earlier: Timestamp, later: Timestamp) -> Duration {
+    later.duration_since(earlier).unsigned_abs()
 }
 
-/// Creates or checks the topics, and runs this instance's share of the shards until `options.stop` is set.
-pub fn run(log: Arc<dyn Log>, options: Options) -> Result<(), WorkerError> {
-    log.init(options.wanted)?;
-    options.status.set_ready(false);
-    options.status.set_rules(String::new());
-    options.status.set_failed();
-    todo!()
+/// For the worker's own records, whose plain fields cannot fail to print.
+fn to_json(record: &impl serde::Serialize) -> String {
+    serde_json::to_string(record).unwrap_or_default()
+}
+
+/// Reads one of the worker's own records.
+fn stored<T: serde::de::DeserializeOwned>(store: &dyn Store, key: &str) -> Result<Option<T>, StoreError> {
+    let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|_| StoreError::Damaged { key: key.into() });
+    store.get(key.as_bytes())?.map(parse).transpose()
 }

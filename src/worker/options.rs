@@ -1,7 +1,7 @@
 //! How an instance is run.
 
-use super::Status;
-use crate::log::Wanted;
+use super::{Pace, Status};
+use crate::log::{Layout, Wanted};
 use crate::rules::Extensions;
 use prometheus::Registry;
 use std::path::PathBuf;
@@ -22,6 +22,7 @@ pub struct Options {
     pub max_watermark_age: Duration,
     /// The values of `--accept-gap`: each is a `topic:partition:offset` at which to go on after lost input.
     pub accepted_gaps: Vec<String>,
+    pub pace: Pace,
     /// Set it to stop cleanly.
     pub stop: Arc<AtomicBool>,
     pub status: Arc<Status>,
@@ -38,9 +39,29 @@ impl Default for Options {
             extensions: Extensions::default(),
             max_watermark_age: Duration::from_secs(30),
             accepted_gaps: Vec::new(),
+            pace: Pace::default(),
             stop: Arc::default(),
             status: Arc::default(),
             registry: Registry::new(),
         }
+    }
+}
+
+/// One shard's bytes of the memory budget. What is left over is for the program, its threads and the allocator.
+pub(super) struct Memory {
+    pub engine: usize,
+    pub store: usize,
+    /// For the records that a reader holds ahead.
+    pub reading: usize,
+}
+
+impl Options {
+    /// Below this the program's own needs leave the shares too little.
+    pub(super) const LEAST_MEMORY_BYTES: usize = 128 << 20;
+
+    /// Divided as if this instance ran every shard, as it must when it is the last one left.
+    pub(super) fn memory(&self, layout: Layout) -> Memory {
+        let percent = self.memory_bytes / layout.shards.max(1) as usize / 100;
+        Memory { engine: 60 * percent, store: 14 * percent, reading: 8 * percent }
     }
 }

@@ -1,5 +1,180 @@
-use crate::log::Offsets;
+//! Brings a store up to the state topic, for a shard that is about to run and for a standby alike.
+//!
+//! The store holds its position in the topic, written after the records before it. It may also hold some later
+//! records, so a position is only ever too low, and replaying from there to the end gives exactly the committed state.
 
-pub fn reached(position: &Offsets, ends: &Offsets) -> bool {
-    position.iter().all(|(partition, next)| ends.get(partition).is_none_or(|end| next >= end))
+use super::feed::{Feed, STALL};
+use super::{Shard, WorkerError, stored, to_json};
+use crate::log::{Edge, Log, LogError, Offsets, Reader, Topic};
+use crate::store::{Checkpoint, Store, StoreError};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+/// Never sent to the log.
+const POSITION_KEY: &str = "local/position";
+const BATCH_BYTES: usize = 2 << 20;
+
+/// How much of the state topic a store has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    topic_id: String,
+    pub(super) offset: i64,
+    /// No tombstone that the store still needs is older than this.
+    pub(super) complete_at: Timestamp,
+}
+
+impl Position {
+    fn write(&self, store: &dyn Store) -> Result<(), StoreError> {
+        store.write(&mut std::iter::once((POSITION_KEY.as_bytes(), Some(to_json(self).as_bytes()))))
+    }
+
+    /// Whether compaction may have dropped a tombstone that the store has not seen. A tenth is left as a margin.
+    fn is_stale(&self, now: Timestamp, retention: Duration) -> bool {
+        now.duration_since(self.complete_at).unsigned_abs() > retention - retention / 10
+    }
+}
+
+/// A committed step's checkpoint, on its way to the disk.
+pub struct Save {
+    pub(super) checkpoint: Checkpoint,
+    pub(super) position: Position,
+}
+
+impl Save {
+    pub fn write(self, shard: &Shard) -> Result<(), WorkerError> {
+        self.checkpoint.write(&*shard.disk)?;
+        shard.bell.ring();
+        self.position.write(&*shard.disk)?;
+        Ok(shard.disk.flush()?)
+    }
+}
+
+/// Copies a shard's partition of the state topic into its store.
+pub struct Replay<'a> {
+    shard: &'a Shard,
+    position: Position,
+    retention: Duration,
+    reader: Option<Box<dyn Reader>>,
+}
+
+impl<'a> Replay<'a> {
+    /// Goes on from the store's position, or empties a store that cannot be trusted.
+    pub fn open(shard: &'a Shard, now: Timestamp) -> Result<Self, WorkerError> {
+        let (topic_id, retention) = (shard.log.describe(Topic::State)?.id, shard.log.tombstone_retention()?);
+        let (start, end) = (shard.state_offset(Edge::Start)?, shard.state_offset(Edge::End)?);
+        let kept = stored::<Position>(&*shard.disk, POSITION_KEY)?.filter(|kept| {
+            let flaw = if kept.topic_id != topic_id {
+                "it was made from another cluster's topics, or from topics that have since been deleted"
+            } else if !(start..=end).contains(&kept.offset) {
+                "the state topic no longer holds its position"
+            } else if kept.is_stale(now, retention) {
+                "it is older than the state topic's delete.retention.ms, and may have missed deletions"
+            } else {
+                return true;
+            };
+            tracing::warn!(shard = shard.index, "restoring the store afresh: {flaw}");
+            false
+        });
+        let position = match kept {
+            Some(position) => position,
+            None => {
+                shard.disk.clear()?;
+                Position { topic_id, offset: start, complete_at: now }
+            }
+        };
+        Ok(Self { shard, position, retention, reader: None })
+    }
+
+    /// Replays to an edge of the topic as it is `now`. Returns false if `go_on` stopped it first.
+    pub fn catch_up(&mut self, edge: Edge, now: Timestamp, go_on: impl Fn() -> bool) -> Result<bool, WorkerError> {
+        let Self { shard, position, .. } = self;
+        let end = shard.state_offset(edge)?;
+        let remaining = shard.metrics.restore_remaining.with_label_values(&[&shard.label]);
+        let (mut batch, mut batch_bytes, mut moved) = (Vec::new(), 0, Instant::now());
+        while position.offset < end {
+            remaining.set(end - position.offset);
+            if !go_on() {
+                return Ok(false);
+            }
+            let reader = match &mut self.reader {
+                Some(reader) => reader,
+                empty => empty.insert(shard.read(Topic::State, &[(shard.index, position.offset)].into())?),
+            };
+            let more = reader.poll(&mut |input| {
+                batch_bytes += input.value.map_or(0, <[u8]>::len) + size_of::<(Vec<u8>, Vec<u8>)>();
+                batch.push((input.key.unwrap_or_default().to_vec(), input.value.map(Vec::from)));
+                batch_bytes < BATCH_BYTES
+            })?;
+            if more && batch_bytes < BATCH_BYTES {
+                continue;
+            }
+            let offset = reader.position().get(&shard.index).copied().unwrap_or(position.offset);
+            if offset > position.offset {
+                // In key order a memtable takes them faster. The sort is stable, so each key's last still wins.
+                batch.sort_by(|a, b| a.0.cmp(&b.0));
+                shard.disk.write(&mut batch.iter().map(|(key, value)| (&**key, value.as_deref())))?;
+                shard.metrics.restored.inc_by(batch.len() as u64);
+                batch.clear();
+                (position.offset, batch_bytes, moved) = (offset, 0, Instant::now());
+                position.write(&*shard.disk)?;
+            } else if moved.elapsed() > STALL {
+                let cause = format!("nothing arrives after offset {offset}, though it ends at {end}");
+                return Err(
+                    LogError::failed(format!("restore from {}", Topic::State.name(shard.log.space())), cause).into()
+                );
+            } else {
+                shard.bell.wait(Duration::from_millis(100));
+            }
+        }
+        remaining.set(0);
+        // The reader took its own course if the topic was made again meanwhile.
+        if shard.log.describe(Topic::State)?.id != position.topic_id {
+            return Err(WorkerError::Restart("the state topic was made again".into()));
+        }
+        position.complete_at = now;
+        position.write(&*shard.disk)?;
+        Ok(true)
+    }
+
+    /// Whether this has been out of touch for so long that it must be opened again.
+    pub fn is_stale(&self, now: Timestamp) -> bool {
+        self.position.is_stale(now, self.retention)
+    }
+
+    pub fn into_position(self) -> Position {
+        self.position
+    }
+}
+
+/// A partition's last committed record.
+pub struct Last {
+    pub offset: i64,
+    pub key: Vec<u8>,
+}
+
+/// The last committed record of each chosen partition that has one. None of them may have a transaction open.
+pub fn last_records(
+    log: &dyn Log,
+    topic: Topic,
+    chosen: impl Fn(u32) -> bool,
+) -> Result<BTreeMap<u32, Last>, LogError> {
+    let (starts, mut ends) = (log.offsets(topic, Edge::Start)?, log.offsets(topic, Edge::End)?);
+    let start = |partition: &u32| starts.get(partition).copied().unwrap_or_default();
+    let (mut found, mut stretch) = (BTreeMap::new(), 16_i64);
+    // Markers and aborted records may lie at the end in any number, so look back in ever longer stretches.
+    loop {
+        ends.retain(|partition, end| chosen(*partition) && *end > start(partition) && !found.contains_key(partition));
+        if ends.is_empty() {
+            return Ok(found);
+        }
+        let from = ends.iter().map(|(partition, end)| (*partition, end.saturating_sub(stretch).max(start(partition))));
+        let from: Offsets = from.collect();
+        Feed::open(log, topic, &from)?.read_to(&ends, |record| {
+            found.insert(record.partition, Last { offset: record.offset, key: record.key.unwrap_or_default() });
+        })?;
+        (ends, stretch) = (from, stretch.saturating_mul(64));
+    }
 }

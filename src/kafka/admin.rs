@@ -1,0 +1,243 @@
+//! Creates, checks and measures a space's topics.
+
+use super::REQUEST_TIMEOUT;
+use super::context::Context;
+use super::native::{self, Found};
+use super::settings::{Settings, creation_error};
+use super::topics::{self, TopicSettings};
+use crate::log::{Edge, Layout, LogError, Offsets, Topic, Wanted};
+use crate::model::Name;
+use futures_executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+use std::time::{Duration, Instant};
+
+/// How long the first contact may take.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The most replicas that a topic gets unless more are asked for.
+const REPLICAS: u32 = 3;
+
+pub struct Admin {
+    settings: Settings,
+    client: AdminClient<Context>,
+    /// Which end a client is told of depends on its isolation level.
+    committed: BaseConsumer<Context>,
+    uncommitted: BaseConsumer<Context>,
+}
+
+impl Admin {
+    pub fn connect(settings: Settings) -> Result<Self, LogError> {
+        let consumer = |isolation| {
+            let config = settings.config(&[("isolation.level", isolation)]);
+            config.create_with_context(Context::default()).map_err(creation_error)
+        };
+        let client = settings.config(&[]).create_with_context(Context::default()).map_err(creation_error)?;
+        let (committed, uncommitted) = (consumer("read_committed")?, consumer("read_uncommitted")?);
+        let admin = Self { settings, client, committed, uncommitted };
+        admin.brokers(CONNECT_TIMEOUT)?;
+        Ok(admin)
+    }
+
+    pub fn init(&self, wanted: Wanted) -> Result<Layout, LogError> {
+        let (events, patches) = (self.find(Topic::Consistent)?, self.find(Topic::Patches)?);
+        let shards = self.find(Topic::State)?.map(|found| found.partitions);
+        let replicas = wanted.replication.or(events.as_ref().map(|found| found.replicas));
+        // A patches topic that was made by hand sets the default.
+        let wanted_partitions =
+            wanted.partitions.or(patches.filter(|_| events.is_none()).map(|found| found.partitions));
+        let wanted = Wanted { partitions: wanted_partitions, ..wanted };
+        let layout = wanted.resolve(&self.settings.space, events.map(|found| found.partitions), shards)?;
+        self.create(&Topic::FIXED, layout, replicas)?;
+        Ok(layout)
+    }
+
+    pub fn create_projection(&self, name: Name) -> Result<(), LogError> {
+        let events = self.describe(Topic::Consistent)?;
+        let layout = Layout { partitions: events.partitions, shards: 1 };
+        self.create(&[Topic::Projection(name)], layout, Some(events.replicas))
+    }
+
+    pub fn check_projection(&self, name: Name) -> Result<(), LogError> {
+        let topic = Topic::Projection(name);
+        let found = self.describe(topic)?;
+        self.check(topic, &found, self.describe(Topic::Consistent)?.partitions)?;
+        self.require_access(topic, &found, true, true)
+    }
+
+    /// Checks that this principal may do what a shard does.
+    pub fn check_access(&self, shard: u32) -> Result<(), LogError> {
+        Topic::FIXED.into_iter().try_for_each(|topic| {
+            let (read, write) = match topic {
+                Topic::Patches => (true, false),
+                Topic::Control => (true, shard > 0),
+                Topic::Changelog | Topic::Consistent | Topic::State => (true, true),
+                _ => (false, true),
+            };
+            self.require_access(topic, &self.describe(topic)?, read, write)
+        })
+    }
+
+    fn require_access(&self, topic: Topic, found: &Found, read: bool, write: bool) -> Result<(), LogError> {
+        match (read && !found.may_read, write && !found.may_write) {
+            (true, _) => Err(LogError::Denied(format!("read the topic {}", self.name(topic)))),
+            (_, true) => Err(LogError::Denied(format!("write to the topic {}", self.name(topic)))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn describe(&self, topic: Topic) -> Result<Found, LogError> {
+        self.find(topic)?.ok_or_else(|| LogError::missing(topic, &self.settings.space))
+    }
+
+    pub fn tombstone_retention(&self) -> Result<Duration, LogError> {
+        let milliseconds =
+            self.settings_of(Topic::State)?.get("delete.retention.ms").and_then(|text| text.parse().ok());
+        Ok(Duration::from_millis(milliseconds.unwrap_or_default()))
+    }
+
+    pub fn offsets(&self, topic: Topic, edge: Edge) -> Result<Offsets, LogError> {
+        let (consumer, time) = match edge {
+            Edge::Start => (&self.uncommitted, Offset::Beginning),
+            Edge::Stable => (&self.committed, Offset::End),
+            Edge::End => (&self.uncommitted, Offset::End),
+        };
+        let (name, mut request) = (self.name(topic), TopicPartitionList::new());
+        request.add_partition_range(&name, 0, self.describe(topic)?.partitions as i32 - 1);
+        let answer = request.set_all_offsets(time).and_then(|()| consumer.offsets_for_times(request, REQUEST_TIMEOUT));
+        native::serve_events(consumer.client());
+        let failed = |cause: String| LogError::failed(format!("find the offsets of {name}"), cause);
+        let answer = answer.map_err(|error| failed(consumer.context().explain(error)))?;
+        let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| match (
+            element.error(),
+            element.offset(),
+        ) {
+            (Ok(()), Offset::Offset(offset)) => Ok((element.partition() as u32, offset)),
+            (error, _) => Err(failed(error.map_or_else(|error| error.to_string(), |()| "no leader answered".into()))),
+        };
+        answer.elements().iter().map(offset).collect()
+    }
+
+    fn name(&self, topic: Topic) -> String {
+        topic.name(&self.settings.space)
+    }
+
+    fn unreachable(&self, error: impl ToString) -> LogError {
+        native::serve_events(self.client.inner());
+        let cause = self.client.inner().context().take_trouble().unwrap_or_else(|| error.to_string());
+        LogError::Unreachable { brokers: self.settings.brokers.clone(), cause }
+    }
+
+    fn brokers(&self, timeout: Duration) -> Result<u32, LogError> {
+        let metadata = self.client.inner().fetch_metadata(Some(&self.name(Topic::Patches)), timeout);
+        Ok(metadata.map_err(|error| self.unreachable(error))?.brokers().len() as u32)
+    }
+
+    fn find(&self, topic: Topic) -> Result<Option<Found>, LogError> {
+        let name = self.name(topic);
+        native::serve_events(self.client.inner());
+        match native::describe(self.client.inner(), &name, REQUEST_TIMEOUT) {
+            Ok(found) => Ok(Some(found)),
+            Err(failure) => match (failure.code, failure.topic) {
+                (Code::UnknownTopicOrPartition, _) => Ok(None),
+                (Code::TopicAuthorizationFailed, _) => Err(LogError::Denied(format!("describe the topic {name}"))),
+                (Code::InvalidTopic, _) => {
+                    Err(LogError::Refused { topic, name, cause: "no topic can have that name".into() })
+                }
+                (_, Some(_)) => Err(LogError::failed(format!("describe {name}"), failure.cause)),
+                (_, None) => Err(self.unreachable(failure.cause)),
+            },
+        }
+    }
+
+    fn settings_of(&self, topic: Topic) -> Result<TopicSettings, LogError> {
+        let name = self.name(topic);
+        let answer = block_on(self.client.describe_configs(&[ResourceSpecifier::Topic(&name)], &options()));
+        let entries = answer.map_err(|error| self.unreachable(error))?.into_iter().flatten().flat_map(|it| it.entries);
+        let settings: TopicSettings = entries.filter_map(|entry| Some((entry.name, entry.value?))).collect();
+        // `rdkafka` drops the error of a topic's answer, and leaves it empty.
+        if settings.is_empty() {
+            Err(LogError::Denied(format!("describe the configs of {name}")))
+        } else {
+            Ok(settings)
+        }
+    }
+
+    /// Creates those that are missing, and checks them all.
+    fn create(&self, all: &[Topic], layout: Layout, replicas: Option<u32>) -> Result<(), LogError> {
+        let mut missing = Vec::new();
+        for &topic in all {
+            match self.find(topic)? {
+                Some(found) => self.check(topic, &found, layout.partitions_of(topic))?,
+                None => missing.push(topic),
+            }
+        }
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let replicas = replicas.map_or_else(|| self.brokers(REQUEST_TIMEOUT).map(|count| count.min(REPLICAS)), Ok)?;
+        let plan = |&topic: &Topic| Ok((topic, self.name(topic), topics::for_new(topic, replicas)?));
+        let plans: Vec<_> = missing.iter().map(plan).collect::<Result<_, LogError>>()?;
+        let count = |count: u32| i32::try_from(count).unwrap_or(i32::MAX);
+        let requests = plans.iter().map(|(topic, name, settings)| {
+            let new =
+                NewTopic::new(name, count(layout.partitions_of(*topic)), TopicReplication::Fixed(count(replicas)));
+            settings.iter().fold(new, |new, (key, value)| new.set(key, value))
+        });
+        let answers = block_on(self.client.create_topics(&requests.collect::<Vec<_>>(), &options()));
+        let answers = answers.map_err(|error| LogError::failed("create the topics", error))?;
+        for (answer, &topic) in answers.into_iter().zip(&missing) {
+            match answer {
+                Ok(name) => tracing::info!("created the topic {name}"),
+                // Another instance was quicker.
+                Err((_, Code::TopicAlreadyExists)) => {}
+                Err((name, Code::TopicAuthorizationFailed)) => {
+                    return Err(LogError::Denied(format!("create the topic {name}")));
+                }
+                Err((name, code)) => {
+                    let cause = format!("it cannot be created with {replicas} replicas: {code}");
+                    return Err(LogError::Refused { topic, name, cause });
+                }
+            }
+        }
+        missing.into_iter().try_for_each(|topic| self.await_new(topic, layout.partitions_of(topic)))
+    }
+
+    /// The brokers hear of a new topic a moment after its creation is answered.
+    fn await_new(&self, topic: Topic, partitions: u32) -> Result<(), LogError> {
+        let started = Instant::now();
+        loop {
+            let usable = self.describe(topic).and_then(|found| {
+                self.check(topic, &found, partitions)?;
+                self.offsets(topic, Edge::End).map(drop)
+            });
+            if usable.is_ok()
+                || matches!(usable, Err(LogError::WrongTopic { .. }))
+                || started.elapsed() > REQUEST_TIMEOUT
+            {
+                return usable;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn check(&self, topic: Topic, found: &Found, partitions: u32) -> Result<(), LogError> {
+        let name = self.name(topic);
+        // Patches are only read, so any number of partitions will do.
+        if topic != Topic::Patches && found.partitions != partitions {
+            return Err(LogError::WrongTopic {
+                topic: name,
+                setting: "partitions".into(),
+                found: found.partitions.to_string(),
+                needed: partitions.to_string(),
+                mend: "delete it so that it is made again, or name another space".into(),
+            });
+        }
+        topics::check(topic, &name, found.replicas, &self.settings_of(topic)?)
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT * 2)).operation_timeout(Some(REQUEST_TIMEOUT))
+}

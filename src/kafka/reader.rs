@@ -1,0 +1,120 @@
+//! Reads one topic's committed records from given offsets.
+
+use super::native::{self, Consumer, Failure};
+use super::settings::{Settings, creation_error};
+use crate::log::{Bell, Input, LogError, Offsets, Origin, Reader, Topic};
+use rdkafka::TopicPartitionList;
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+/// About what librdkafka allocates for a small record.
+const RECORD_OVERHEAD_BYTES: usize = 512;
+/// A fetch may unpack to this many times its size, with that overhead.
+const FETCH_GROWTH: usize = 32;
+
+pub struct KafkaReader {
+    consumer: Consumer,
+    name: String,
+    /// By partition. `None` for one that is not read.
+    next: Vec<Option<i64>>,
+    partitions: TopicPartitionList,
+}
+
+impl KafkaReader {
+    pub fn open(
+        settings: &Settings,
+        topic: Topic,
+        from: &Offsets,
+        memory: usize,
+        bell: &Bell,
+    ) -> Result<Self, LogError> {
+        // Half is for the queue, and half for the fetch that overfills it.
+        let queued_records = (memory / 4 / RECORD_OVERHEAD_BYTES).clamp(1_000, 100_000).to_string();
+        let queued_kib = (memory / 4 / 1024).clamp(256, 65_536).to_string();
+        let fetch_bytes = (memory / 2 / FETCH_GROWTH).clamp(64 << 10, 8 << 20).to_string();
+        let config = settings.config(&[
+            ("isolation.level", "read_committed"),
+            ("auto.offset.reset", "error"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            // Tells where a partition ends whose last records were compacted away.
+            ("enable.partition.eof", "true"),
+            ("queued.min.messages", &queued_records),
+            ("queued.max.messages.kbytes", &queued_kib),
+            // A larger record still arrives, alone.
+            ("message.max.bytes", &fetch_bytes),
+            ("fetch.max.bytes", &fetch_bytes),
+            ("max.partition.fetch.bytes", &fetch_bytes),
+            ("fetch.wait.max.ms", "100"),
+            ("fetch.queue.backoff.ms", "5"),
+            ("fetch.error.backoff.ms", "50"),
+        ]);
+        let name = topic.name(&settings.space);
+        let failed = |failure: Failure| LogError::failed(format!("read {name}"), failure.cause);
+        let client = Consumer::client(&config).map_err(creation_error)?;
+        let mut consumer = Consumer::new(client, &name, bell).map_err(failed)?;
+        let mut next = vec![None; from.last_key_value().map_or(0, |(&last, _)| last as usize + 1)];
+        let mut partitions = TopicPartitionList::new();
+        for (&partition, &offset) in from {
+            consumer.start(partition as i32, offset).map_err(failed)?;
+            partitions.add_partition(&name, partition as i32);
+            next[partition as usize] = Some(offset);
+        }
+        Ok(Self { consumer, name, next, partitions })
+    }
+}
+
+#[inline]
+fn advance(next: &mut [Option<i64>], partition: i32, offset: i64) {
+    if let Some(Some(next)) = next.get_mut(partition as usize) {
+        *next = offset.max(*next);
+    }
+}
+
+impl Reader for KafkaReader {
+    fn poll(&mut self, visit: &mut dyn FnMut(&Input<'_>) -> bool) -> Result<bool, LogError> {
+        let Self { consumer, name, next, partitions } = self;
+        let more = consumer.refill();
+        let mut take = |fetched: &native::Fetched| {
+            let (partition, offset) = fetched.place();
+            match fetched.error() {
+                None => {
+                    advance(next, partition, offset + 1);
+                    let origin = Origin { topic: name, partition, offset };
+                    Ok(visit(&Input {
+                        origin,
+                        key: fetched.key(),
+                        value: fetched.value(),
+                        headers: &fetched.headers(),
+                    }))
+                }
+                Some(Code::PartitionEOF) => {
+                    advance(next, partition, offset);
+                    Ok(true)
+                }
+                Some(Code::TopicAuthorizationFailed) => Err(LogError::Denied(format!("read the topic {name}"))),
+                Some(_) => {
+                    let cause = String::from_utf8_lossy(fetched.value().unwrap_or_default());
+                    Err(LogError::failed(format!("read {name}"), cause))
+                }
+            }
+        };
+        while let Some(go_on) = consumer.next(&mut take) {
+            if !go_on? {
+                return Ok(true);
+            }
+        }
+        if !more {
+            // Markers are never delivered, but they move librdkafka's position.
+            consumer.positions(partitions);
+            for element in partitions.elements() {
+                advance(next, element.partition(), element.offset().to_raw().unwrap_or_default());
+            }
+            native::serve_events(&consumer.client);
+        }
+        Ok(more)
+    }
+
+    fn position(&self) -> Offsets {
+        (0..).zip(&self.next).filter_map(|(partition, next)| Some((partition, (*next)?))).collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! How to reach a space, and the librdkafka properties that every client shares.
+
+use crate::log::LogError;
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+/// Leaves room for the longest suffix within Kafka's 249 characters.
+const SPACE_BYTES: usize = 100;
+
+/// The promises depend on these, so they cannot be passed in.
+const RESERVED: [&str; 17] = [
+    "acks",
+    "allow.auto.create.topics",
+    "auto.commit.enable",
+    "auto.offset.reset",
+    "delivery.report.only.error",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "enable.partition.eof",
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "isolation.level",
+    "partition.assignment.strategy",
+    "partitioner",
+    "queue.buffering.max.messages",
+    "request.required.acks",
+    "transactional.id",
+];
+
+/// How to reach a space. It has no `Debug`, as properties hold secrets.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub brokers: String,
+    pub space: String,
+    /// librdkafka properties. Of two with one name, the later wins.
+    pub properties: Vec<(String, String)>,
+}
+
+impl Settings {
+    pub(super) fn check(&self) -> Result<(), LogError> {
+        let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if !(1..=SPACE_BYTES).contains(&self.space.len()) || !self.space.bytes().all(legal) {
+            return Err(LogError::Settings(format!(
+                "{:?} cannot name a space: use 1 to {SPACE_BYTES} ASCII letters, digits, '.', '_' or '-'",
+                self.space
+            )));
+        }
+        match self.properties.iter().find(|(key, _)| RESERVED.contains(&key.trim_start_matches("topic."))) {
+            Some((key, _)) => Err(LogError::Settings(format!("Settled sets the Kafka property {key}: leave it out"))),
+            None => Ok(()),
+        }
+    }
+
+    /// One client's configuration: the defaults, then its own properties, then the user's.
+    pub(super) fn config(&self, own: &[(&str, &str)]) -> ClientConfig {
+        let shared = [
+            ("bootstrap.servers", &*self.brokers),
+            ("client.id", "settled"),
+            ("allow.auto.create.topics", "false"),
+            ("enable.metrics.push", "false"),
+            ("socket.keepalive.enable", "true"),
+            ("reconnect.backoff.ms", "20"),
+            ("reconnect.backoff.max.ms", "1000"),
+            ("retry.backoff.ms", "20"),
+            // How long a missing topic is taken for one that is still being created.
+            ("topic.metadata.propagation.max.ms", "2000"),
+        ];
+        let mut config = ClientConfig::new();
+        for (key, value) in shared.iter().chain(own) {
+            config.set(*key, *value);
+        }
+        config.extend(self.properties.iter().cloned());
+        let debugging = config.get("debug").is_some();
+        config.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info });
+        config
+    }
+}
+
+/// Why a client could not be made. `KafkaError`'s own text quotes the value, which may be a secret.
+pub(super) fn creation_error(error: KafkaError) -> LogError {
+    LogError::Settings(match error {
+        KafkaError::ClientConfig(_, cause, key, value) => {
+            format!("the Kafka property {key} is refused: {}", cause.replace(&format!("\"{value}\""), "(hidden)"))
+        }
+        KafkaError::ClientCreation(cause) => format!("the Kafka properties are refused: {cause}"),
+        KafkaError::Nul(_) => "a Kafka property holds a NUL character".into(),
+        other => format!("cannot make a Kafka client: {other}"),
+    })
+}

@@ -1,0 +1,110 @@
+//! Commits a step's outbox as one Kafka transaction.
+//!
+//! A producer is never used again after anything unusual. librdkafka keeps one epoch for all its transactions, so a
+//! delayed request to end one could end the next (KAFKA-17754). A new producer has a new epoch, which refuses it.
+
+use super::REQUEST_TIMEOUT;
+use super::native::{self, Failure, Producer};
+use super::settings::{Settings, creation_error};
+use super::topics::MESSAGE_BYTES;
+use crate::log::{Layout, LogError, Outbox, Record, Topic, Writer, Written};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use std::time::Duration;
+
+/// Also how long a dead writer's open transaction can hold readers up, if no other instance takes over.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct KafkaWriter {
+    /// `None` once it is spent.
+    producer: Option<Producer>,
+    space: String,
+    shard: u32,
+    layout: Layout,
+    /// In the order in which the producer was given them.
+    topics: Vec<Topic>,
+}
+
+impl KafkaWriter {
+    pub fn fence(settings: &Settings, shard: u32, layout: Layout) -> Result<Self, LogError> {
+        let id = format!("{}.shard.{shard}", settings.space);
+        let config = settings.config(&[
+            ("transactional.id", &id),
+            ("transaction.timeout.ms", &TRANSACTION_TIMEOUT.as_millis().to_string()),
+            ("message.max.bytes", &MESSAGE_BYTES.to_string()),
+            ("compression.type", "lz4"),
+            // Adding partitions to the transaction takes longer than this, so it delays nothing.
+            ("linger.ms", "1"),
+            ("batch.num.messages", "100000"),
+            // The outbox is the queue, and the engine bounds it.
+            ("queue.buffering.max.messages", "0"),
+            ("queue.buffering.max.kbytes", "2147483647"),
+        ]);
+        let producer = Producer::new(&config).map_err(creation_error)?;
+        let unreachable = |cause: String| {
+            native::serve_events(&producer.client);
+            LogError::Unreachable { brokers: settings.brokers.clone(), cause: producer.client.context().explain(cause) }
+        };
+        // With no broker connected yet, the next call would sleep for half a second before it looked again.
+        let state = Topic::State.name(&settings.space);
+        producer
+            .client
+            .fetch_metadata(Some(&state), REQUEST_TIMEOUT)
+            .map_err(|error| unreachable(error.to_string()))?;
+        producer.init_transactions(REQUEST_TIMEOUT).map_err(|failure| match failure.code {
+            Code::TransactionalIdAuthorizationFailed => LogError::Denied(format!("use the transactional id {id}")),
+            _ => LogError::failed(
+                format!("start transactions as {id}"),
+                format!("{}; one broker alone needs transaction.state.log.replication.factor=1", failure.cause),
+            ),
+        })?;
+        Ok(Self { producer: Some(producer), space: settings.space.clone(), shard, layout, topics: Vec::new() })
+    }
+
+    fn error(&self, failure: Failure) -> LogError {
+        let about = |name: &String| self.topics.iter().copied().find(|topic| topic.name(&self.space) == *name);
+        match (failure.code, failure.topic.as_ref().and_then(about)) {
+            (Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, _) => LogError::Fenced,
+            (Code::InvalidTimestamp, _) => LogError::ClockAhead,
+            // These befall every topic of a transaction that has failed for another reason.
+            (Code::PurgeQueue | Code::PurgeInflight | Code::State | Code::Fatal, _) | (_, None) => {
+                LogError::failed("write a transaction", failure.cause)
+            }
+            (_, Some(topic)) => LogError::Refused { topic, name: topic.name(&self.space), cause: failure.cause },
+        }
+    }
+}
+
+impl Writer for KafkaWriter {
+    fn commit(&mut self, outbox: &Outbox) -> Result<Vec<Written>, LogError> {
+        let producer = self.producer.take().ok_or(LogError::Fenced)?;
+        let Self { space, shard, layout, topics, .. } = self;
+        let place = |producer: &mut Producer, record: &Record<'_>| {
+            let index = match topics.iter().position(|&topic| topic == record.topic) {
+                Some(index) => index,
+                None => {
+                    topics.push(record.topic);
+                    producer.add_topic(record.topic.name(space), layout.partitions_of(record.topic))?
+                }
+            };
+            Ok((index, layout.place(*shard, record.topic, record.key)))
+        };
+        let mut ends = Vec::new();
+        let sent = producer.send(outbox.records(), place, |place, end| ends.push((place, end)));
+        let producer = sent.map_err(|failure| self.error(failure))?;
+        let requests = producer.commit(TRANSACTION_TIMEOUT).map_err(|failure| match self.error(failure) {
+            LogError::Failed { cause, .. } => LogError::OutcomeUnknown(cause),
+            known => known,
+        })?;
+        if requests > 1 {
+            return Err(LogError::OutcomeUnknown("it was sent twice, and the first may still arrive".into()));
+        }
+        self.producer = Some(producer);
+        let written =
+            |((index, partition), end)| Some(Written { topic: *self.topics.get::<usize>(index)?, partition, end });
+        Ok(ends.into_iter().filter_map(written).collect())
+    }
+
+    fn idle(&mut self) {
+        self.producer.iter().for_each(|producer| native::serve_events(&producer.client));
+    }
+}

@@ -1,0 +1,104 @@
+//! The store on RocksDB. No other module uses it.
+//!
+//! Kafka is the write-ahead log, so RocksDB's own is off. With one column family, memtables reach the disk in the order
+//! in which they were filled, and a crash leaves a prefix of what was written.
+
+use crate::store::{Change, Store, StoreError};
+use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, Options, ReadOptions, WriteBatch, WriteOptions};
+use std::path::Path;
+
+/// Changes are written in batches of about this size, however many there are.
+const BATCH_BYTES: usize = 1 << 20;
+/// Sorts after every key, as keys are UTF-8.
+const PAST_ALL_KEYS: &[u8] = &[0xff];
+
+pub struct RocksStore {
+    db: DB,
+    no_log: WriteOptions,
+}
+
+fn failed(error: rocksdb::Error) -> StoreError {
+    StoreError::Io(error.into_string())
+}
+
+impl RocksStore {
+    /// Half of the memory is for two memtables, and half for blocks, indexes and filters.
+    pub fn open(path: &Path, memory_bytes: usize) -> Result<Self, StoreError> {
+        let mut table = BlockBasedOptions::default();
+        table.set_block_cache(&Cache::new_lru_cache(memory_bytes / 2));
+        table.set_cache_index_and_filter_blocks(true);
+        table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+        // A whole file's index or filter could be too large for a shard of the cache, and be read again for each get.
+        table.set_index_type(rocksdb::BlockBasedIndexType::TwoLevelIndexSearch);
+        table.set_partition_filters(true);
+        table.set_bloom_filter(10.0, false);
+
+        let mut options = Options::default();
+        options.create_if_missing(true);
+        options.set_block_based_table_factory(&table);
+        options.set_compression_type(DBCompressionType::Lz4);
+        options.set_write_buffer_size((memory_bytes / 4).min(128 << 20));
+        options.set_max_write_buffer_number(2);
+        // Most gets are for entities that are new, and this answers them without a search.
+        options.set_memtable_prefix_bloom_ratio(0.05);
+        options.set_memtable_whole_key_filtering(true);
+        // Queues, such as the timers, leave runs of tombstones that each scan would walk.
+        options.add_compact_on_deletion_collector_factory(10_000, 5_000, 0.5);
+        options.set_max_open_files(256);
+        options.set_keep_log_file_num(2);
+        options.set_max_log_file_size(8 << 20);
+
+        let mut no_log = WriteOptions::default();
+        no_log.disable_wal(true);
+        Ok(Self { db: DB::open(&options, path).map_err(failed)?, no_log })
+    }
+
+    /// Makes everything written so far survive a crash.
+    pub fn flush(&self) -> Result<(), StoreError> {
+        self.db.flush().map_err(failed)
+    }
+
+    /// Deletes everything, in one change.
+    pub fn clear(&self) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        batch.delete_range(&[][..], PAST_ALL_KEYS);
+        self.db.write_opt(batch, &self.no_log).map_err(failed)?;
+        self.db.compact_range(None::<&[u8]>, None::<&[u8]>);
+        Ok(())
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        self.db.property_int_value(rocksdb::properties::TOTAL_SST_FILES_SIZE).ok().flatten().unwrap_or_default()
+    }
+}
+
+impl Store for RocksStore {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.db.get_pinned(key).map_err(failed)?.map(|value| value.to_vec()))
+    }
+
+    fn scan(&self, from: &[u8], to: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<(), StoreError> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_upper_bound(to);
+        let mut entries = self.db.raw_iterator_opt(options);
+        entries.seek(from);
+        while entries.item().is_some_and(|(key, value)| visit(key, value)) {
+            entries.next();
+        }
+        entries.status().map_err(failed)
+    }
+
+    fn write(&self, changes: &mut dyn Iterator<Item = Change<'_>>) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        for (key, value) in changes {
+            match value {
+                Some(value) => batch.put(key, value),
+                None => batch.delete(key),
+            }
+            if batch.size_in_bytes() >= BATCH_BYTES {
+                self.db.write_opt(std::mem::take(&mut batch), &self.no_log).map_err(failed)?;
+            }
+        }
+        self.db.write_opt(batch, &self.no_log).map_err(failed)
+    }
+}

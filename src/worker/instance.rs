@@ -1,0 +1,211 @@
+//! One process: it joins the others, and gives each shard a thread that runs it, stands by for it or leaves it alone.
+
+use super::disk::DataDir;
+use super::restore::Replay;
+use super::{Metrics, Options, Shard, WorkerError, threads};
+use crate::log::{Edge, Log, LogError, Membership};
+use jiff::Timestamp;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+const SUPERVISE_EVERY: Duration = Duration::from_millis(20);
+const STANDBY_EVERY: Duration = Duration::from_millis(200);
+const STANDBY_FLUSH_EVERY: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_millis(50);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// Long enough to hear from the group that a shard has moved. Fencing back at once would only stop its new owner.
+const FENCED_BACKOFF: Duration = Duration::from_millis(1_500);
+/// How long the shards get for their last commits before the group is told to hand them over.
+const HAND_OVER_AFTER: Duration = Duration::from_millis(500);
+/// How long stopping waits for threads that a broker may be holding up. Leaving them is as safe as a crash.
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+/// Rules and expressions recurse, within their limits.
+const ENGINE_STACK_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Idle,
+    /// Keeps the store close behind the state topic, to take over quickly.
+    Standby,
+    Owner,
+    Stopping,
+}
+
+/// A shard, and what this instance is to do for it.
+struct Post {
+    shard: Shard,
+    /// With whether the store has been restored for that role.
+    role: Mutex<(Role, bool)>,
+}
+
+/// Creates or checks the topics, and runs this instance's share of the shards until `options.stop` is set.
+pub fn run(log: Arc<dyn Log>, options: Options) -> Result<(), WorkerError> {
+    let outcome = start(log, &options);
+    options.status.set_ready(false);
+    outcome.inspect_err(|_| options.status.set_failed())
+}
+
+fn start(log: Arc<dyn Log>, options: &Options) -> Result<(), WorkerError> {
+    if options.memory_bytes < Options::LEAST_MEMORY_BYTES {
+        return Err(WorkerError::Settings(format!(
+            "--memory must be at least {} MiB",
+            Options::LEAST_MEMORY_BYTES >> 20
+        )));
+    }
+    let metrics = Metrics::register(&options.registry)?;
+    metrics.memory_budget.set(options.memory_bytes as i64);
+    let data_dir = DataDir::open(options.data_dir.as_deref(), log.space())?;
+    let layout = log.init(options.wanted)?;
+    let post = |index| {
+        let disk = data_dir.disk(index, options.memory(layout).store)?;
+        let shard = Shard::new(log.clone(), disk, index, layout, options.clone(), metrics.clone());
+        Ok(Arc::new(Post { shard, role: Mutex::new((Role::Idle, false)) }))
+    };
+    let posts: Vec<_> = (0..layout.shards).map(post).collect::<Result<_, WorkerError>>()?;
+    let mut membership = log.join(&data_dir.instance)?;
+    tracing::info!(space = log.space(), layout.partitions, layout.shards, instance = data_dir.instance, "started");
+
+    let mut threads = Vec::new();
+    let spawned = posts.iter().cloned().try_for_each(|post| {
+        let builder =
+            thread::Builder::new().name(format!("engine-{}", post.shard.index)).stack_size(ENGINE_STACK_BYTES);
+        threads.push(builder.spawn(move || post.serve()).map_err(WorkerError::Thread)?);
+        Ok(())
+    });
+    let supervised = spawned.and_then(|()| supervise(&mut *membership, &posts, &threads, options, &metrics));
+
+    options.status.set_ready(false);
+    posts.iter().for_each(|post| post.assign(Role::Stopping));
+    await_all(&threads, HAND_OVER_AFTER);
+    drop(membership);
+    await_all(&threads, STOP_TIMEOUT);
+    let ended = (0..).zip(threads).filter(|(_, thread)| thread.is_finished());
+    let outcomes = ended.map(|(index, thread)| thread.join().unwrap_or(Err(WorkerError::Panicked(index))));
+    outcomes.chain([supervised]).collect()
+}
+
+fn supervise<T>(
+    membership: &mut dyn Membership,
+    posts: &[Arc<Post>],
+    threads: &[JoinHandle<T>],
+    options: &Options,
+    metrics: &Metrics,
+) -> Result<(), WorkerError> {
+    while !options.stop.load(Relaxed) && !threads.iter().any(JoinHandle::is_finished) {
+        let Some(owned) = membership.shards(SUPERVISE_EVERY)? else { continue };
+        // Only a spare stands by: an instance with shards of its own has no time to copy the others' state.
+        let others = if owned.is_empty() { Role::Standby } else { Role::Idle };
+        for post in posts {
+            post.assign(if owned.contains(&post.shard.index) { Role::Owner } else { others });
+        }
+        let roles: Vec<_> = posts.iter().map(|post| *post.role()).collect();
+        options.status.set_ready(roles.iter().all(|&(role, is_restored)| is_restored || role == Role::Idle));
+        for (label, role) in [("owner", Role::Owner), ("standby", Role::Standby)] {
+            metrics.shards.with_label_values(&[label]).set(roles.iter().filter(|it| it.0 == role).count() as i64);
+        }
+    }
+    Ok(())
+}
+
+fn await_all<T>(threads: &[JoinHandle<T>], timeout: Duration) {
+    let started = Instant::now();
+    while !threads.iter().all(JoinHandle::is_finished) && started.elapsed() < timeout {
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+impl Post {
+    fn role(&self) -> MutexGuard<'_, (Role, bool)> {
+        self.role.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is(&self, role: Role) -> bool {
+        self.role().0 == role
+    }
+
+    fn assign(&self, role: Role) {
+        if !self.is(role) {
+            *self.role() = (role, false);
+            self.shard.bell.ring();
+        }
+    }
+
+    fn set_restored(&self, role: Role, is_restored: bool) {
+        let mut current = self.role();
+        current.1 = is_restored && current.0 == role;
+    }
+
+    /// Plays each role that it is given, starting over after any failure that may pass.
+    fn serve(&self) -> Result<(), WorkerError> {
+        let mut backoff = FIRST_BACKOFF;
+        loop {
+            let (role, started) = (self.role().0, Instant::now());
+            let outcome = match role {
+                Role::Stopping => return Ok(()),
+                Role::Owner => self.own(),
+                Role::Standby => self.stand_by(),
+                Role::Idle => {
+                    self.pause(role, LONGEST_BACKOFF);
+                    Ok(())
+                }
+            };
+            self.set_restored(role, false);
+            match outcome {
+                Ok(()) => {}
+                Err(error) if !error.is_recoverable() => return Err(error),
+                Err(error) if !self.is(role) => tracing::info!(shard = self.shard.index, "left the shard: {error}"),
+                Err(error) => {
+                    self.shard.metrics.recoveries.inc();
+                    backoff = if started.elapsed() > 2 * LONGEST_BACKOFF { FIRST_BACKOFF } else { backoff };
+                    let is_fenced = matches!(error, WorkerError::Log(LogError::Fenced));
+                    let pause = if is_fenced { backoff.max(FENCED_BACKOFF) } else { backoff };
+                    tracing::error!(shard = self.shard.index, "{error}. Starting over in {pause:?}");
+                    self.pause(role, pause);
+                    backoff = (backoff * 2).min(LONGEST_BACKOFF);
+                }
+            }
+        }
+    }
+
+    /// Waits, unless the role changes.
+    fn pause(&self, role: Role, time: Duration) {
+        let started = Instant::now();
+        while let Some(left) = time.checked_sub(started.elapsed()).filter(|_| self.is(role)) {
+            self.shard.bell.wait(left);
+        }
+    }
+
+    fn own(&self) -> Result<(), WorkerError> {
+        let go_on = || self.is(Role::Owner);
+        let Some((stepper, committer)) = self.shard.recover(Timestamp::now(), go_on)? else { return Ok(()) };
+        // The role can be taken and given back between two looks at it, so say so at each.
+        let go_on = || {
+            self.set_restored(Role::Owner, true);
+            go_on()
+        };
+        threads::run(&self.shard, stepper, committer, go_on)
+    }
+
+    fn stand_by(&self) -> Result<(), WorkerError> {
+        tracing::info!(shard = self.shard.index, "standing by");
+        let go_on = || self.is(Role::Standby);
+        let (mut replay, mut flushed) = (Replay::open(&self.shard, Timestamp::now())?, Instant::now());
+        while go_on() {
+            let now = Timestamp::now();
+            if replay.is_stale(now) {
+                return Err(WorkerError::Restart("the standby has been out of touch for too long".into()));
+            }
+            let is_caught_up = replay.catch_up(Edge::Stable, now, go_on)?;
+            self.set_restored(Role::Standby, is_caught_up);
+            if flushed.elapsed() > STANDBY_FLUSH_EVERY {
+                self.shard.disk.flush()?;
+                flushed = Instant::now();
+            }
+            self.shard.metrics.measure(&self.shard);
+            self.pause(Role::Standby, STANDBY_EVERY);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! One input topic of a shard. Its cursor is part of the state, so it commits with what the records caused.
+
+use super::{Shard, WorkerError, stored, to_json};
+use crate::engine::Engine;
+use crate::log::{Description, Edge, Offsets, Outbox, Reader, Topic};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cursor {
+    topic_id: String,
+    pub offsets: Offsets,
+}
+
+impl Cursor {
+    /// Whether it is for the topic as it is now: the same one, with no partitions added.
+    pub fn covers(&self, topic: &Description) -> bool {
+        self.topic_id == topic.id && self.offsets.len() == topic.partitions as usize
+    }
+}
+
+pub struct Intake {
+    pub topic: Topic,
+    pub reader: Box<dyn Reader>,
+    key: &'static str,
+    topic_id: String,
+    /// As the state has it, or will once the steps handed over have committed.
+    kept: Cursor,
+}
+
+impl Intake {
+    pub fn open(shard: &Shard, topic: Topic, key: &'static str) -> Result<Self, WorkerError> {
+        let name = topic.name(shard.log.space());
+        let (topic_id, kept) = (shard.log.describe(topic)?.id, stored::<Cursor>(&*shard.disk, key)?);
+        let (mut from, ends) = (shard.log.offsets(topic, Edge::Start)?, shard.log.offsets(topic, Edge::End)?);
+        match &kept {
+            Some(kept) if kept.topic_id == topic_id => {
+                for (&partition, next) in &mut from {
+                    let cursor = kept.offsets.get(&partition).copied().unwrap_or_default();
+                    let (start, end) = (*next, ends.get(&partition).copied().unwrap_or_default().max(*next));
+                    *next = cursor.clamp(start, end);
+                    if *next != cursor {
+                        accept(
+                            shard,
+                            WorkerError::Gap { topic: name.clone(), partition, cursor, start, end, resume: *next },
+                        )?;
+                    }
+                }
+            }
+            Some(_) => tracing::error!(
+                shard = shard.index,
+                "{name} was deleted and made again: it is read from its start, and what the old one still held is lost"
+            ),
+            None => {}
+        }
+        Ok(Self { topic, reader: shard.read(topic, &from)?, key, topic_id, kept: kept.unwrap_or_default() })
+    }
+
+    /// Whether the state's cursor is behind, if only by a commit marker. Left there, retention would make it a gap.
+    pub fn has_moved(&self) -> bool {
+        self.kept.topic_id != self.topic_id || self.kept.offsets != self.reader.position()
+    }
+
+    /// Adds the cursor to the step, if it has moved.
+    pub fn keep(&mut self, engine: &mut Engine, outbox: &mut Outbox) -> Option<(Topic, Cursor)> {
+        self.has_moved().then(|| {
+            self.kept = self.cursor();
+            engine.keep(self.key, &to_json(&self.kept), outbox);
+            (self.topic, self.kept.clone())
+        })
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        Cursor { topic_id: self.topic_id.clone(), offsets: self.reader.position() }
+    }
+}
+
+/// Passes a gap only if the operator has named it.
+fn accept(shard: &Shard, gap: WorkerError) -> Result<(), WorkerError> {
+    match &gap {
+        WorkerError::Gap { topic, partition, cursor, resume, .. }
+            if shard.options.accepted_gaps.contains(&format!("{topic}:{partition}:{resume}")) =>
+        {
+            tracing::warn!("accepting the gap in {topic} partition {partition}, from offset {cursor} to {resume}");
+            Ok(())
+        }
+        _ => Err(gap),
+    }
+}

@@ -1,0 +1,63 @@
+//! What a running shard looks after off the hot path: its lag, its input topics and its parked projections.
+
+use super::intake::Cursor;
+use super::{Shard, WorkerError};
+use crate::log::{Edge, LogError, Topic};
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+/// Kafka forgets a group's offsets that are not committed again for some days.
+const SHOW_AGAIN: Duration = Duration::from_secs(3600);
+
+pub struct Monitor<'a> {
+    shard: &'a Shard,
+    shown: HashMap<Topic, (Cursor, Instant)>,
+    /// Logged once for as long as it lasts.
+    trouble: Option<String>,
+}
+
+impl<'a> Monitor<'a> {
+    pub fn new(shard: &'a Shard) -> Self {
+        Self { shard, shown: HashMap::new(), trouble: None }
+    }
+
+    pub fn round(&mut self) -> Result<(), WorkerError> {
+        let shard = self.shard;
+        shard.probe_parked();
+        shard.metrics.measure(shard);
+        let cursors = shard.cursors().clone();
+        let trouble = match cursors.into_iter().try_for_each(|(topic, cursor)| self.watch(topic, cursor)) {
+            Err(WorkerError::Log(error)) if !matches!(error, LogError::Missing { .. }) => Some(error.to_string()),
+            other => other.map(|()| None)?,
+        };
+        if let Some(trouble) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+            tracing::warn!(shard = shard.index, "the lag that is shown is out of date: {trouble}");
+        }
+        self.trouble = trouble;
+        Ok(())
+    }
+
+    fn watch(&mut self, topic: Topic, cursor: Cursor) -> Result<(), WorkerError> {
+        let Shard { log, metrics, index, .. } = self.shard;
+        // librdkafka would go on in a topic that was made again as if it were the old one.
+        if !cursor.covers(&log.describe(topic)?) {
+            let name = topic.name(log.space());
+            return Err(WorkerError::Restart(format!("{name} was made again, or was given more partitions")));
+        }
+        for (partition, end) in log.offsets(topic, Edge::End)? {
+            let lag = end - cursor.offsets.get(&partition).copied().unwrap_or(end);
+            metrics.set_lag(self.shard, topic, partition, lag.max(0));
+        }
+        if self.shown.get(&topic).is_none_or(|(shown, at)| *shown != cursor || at.elapsed() > SHOW_AGAIN) {
+            log.show_cursor(*index, topic, &cursor.offsets)?;
+            self.shown.insert(topic, (cursor, Instant::now()));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Monitor<'_> {
+    fn drop(&mut self) {
+        self.shard.metrics.forget(self.shard);
+    }
+}

@@ -1,0 +1,151 @@
+//! One shard on one instance, and the one path by which it starts and recovers from every failure.
+
+use super::committer::Committer;
+use super::disk::Disk;
+use super::intake::{Cursor, Intake};
+use super::metrics::Metrics;
+use super::parking::Parking;
+use super::restore::{Replay, last_records};
+use super::stepper::Stepper;
+use super::{FORMAT, Options, WorkerError, stored, to_json};
+use crate::engine::{self, Engine};
+use crate::log::{Bell, Edge, Layout, Log, LogError, Offsets, Outbox, Reader, Topic};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+const STAMP_KEY: &str = "stamp";
+
+/// What a shard's state was written for.
+#[derive(Serialize, Deserialize)]
+struct Stamp {
+    format: u32,
+    #[serde(default)]
+    partitions: u32,
+    #[serde(default)]
+    shards: u32,
+}
+
+/// What outlives a recovery.
+pub struct Shard {
+    pub(super) log: Arc<dyn Log>,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) index: u32,
+    /// The index as a metric's label.
+    pub(super) label: String,
+    pub(super) layout: Layout,
+    pub(super) options: Options,
+    pub(super) metrics: Metrics,
+    pub(super) parking: Parking,
+    /// Wakes the engine's thread.
+    pub(super) bell: Bell,
+    cursors: Mutex<HashMap<Topic, Cursor>>,
+}
+
+impl Shard {
+    pub fn new(
+        log: Arc<dyn Log>,
+        disk: Arc<dyn Disk>,
+        index: u32,
+        layout: Layout,
+        options: Options,
+        metrics: Metrics,
+    ) -> Self {
+        let (label, parking, bell, cursors) =
+            (index.to_string(), Parking::default(), Bell::default(), Mutex::default());
+        Self { log, disk, index, label, layout, options, metrics, parking, bell, cursors }
+    }
+
+    /// Fences, replays, opens the engine and rewinds the input. Returns `None` if `go_on` stopped it first.
+    ///
+    /// Everything from before must have been dropped: the log alone says what committed.
+    pub fn recover(
+        &self,
+        now: Timestamp,
+        go_on: impl Fn() -> bool,
+    ) -> Result<Option<(Stepper<'_>, Committer<'_>)>, WorkerError> {
+        let writer = self.log.fence(self.index, self.layout)?;
+        let mut replay = Replay::open(self, now)?;
+        if !replay.catch_up(Edge::End, now, go_on)? {
+            return Ok(None);
+        }
+        let position = replay.into_position();
+        self.check_stamp()?;
+
+        let options = engine::Options {
+            extensions: self.options.extensions.clone(),
+            shard: engine::Shard { index: self.index, count: self.layout.shards, partitions: self.layout.partitions },
+            memory_bytes: self.options.memory(self.layout).engine,
+            ..engine::Options::default()
+        };
+        let engine = Engine::open(self.disk.clone(), options)?;
+        let inputs: &[_] = if self.index == 0 {
+            self.check_changelog(engine.head().tx, position.offset)?;
+            &[(Topic::Control, "cursor/control"), (Topic::Patches, "cursor/patches")]
+        } else {
+            &[(Topic::Changelog, "cursor/changelog")]
+        };
+        engine.projections().iter().try_for_each(|projection| self.parking.check(&*self.log, projection.name))?;
+        let intakes =
+            inputs.iter().map(|&(topic, key)| Intake::open(self, topic, key)).collect::<Result<Vec<_>, _>>()?;
+        *self.cursors() = intakes.iter().map(|intake| (intake.topic, intake.cursor())).collect();
+
+        let head = engine.head();
+        tracing::info!(shard = self.index, tx = head.tx, "running the shard");
+        Ok(Some((Stepper::new(self, engine, intakes, now), Committer::new(self, writer, position, head.at))))
+    }
+
+    /// Lets go of the parked projections whose topics are mended.
+    pub fn probe_parked(&self) {
+        self.parking.probe(&*self.log);
+    }
+
+    pub(super) fn stamp(&self, engine: &mut Engine, outbox: &mut Outbox) {
+        let Layout { partitions, shards } = self.layout;
+        engine.keep(STAMP_KEY, &to_json(&Stamp { format: FORMAT, partitions, shards }), outbox);
+    }
+
+    fn check_stamp(&self) -> Result<(), WorkerError> {
+        let place = Topic::State.name(self.log.space());
+        match stored(&*self.disk, STAMP_KEY)? {
+            Some(Stamp { format, .. }) if format > FORMAT => Err(WorkerError::NewerFormat { place, found: format }),
+            Some(Stamp { partitions, shards, .. }) if (Layout { partitions, shards }) != self.layout => {
+                Err(WorkerError::Settings(format!(
+                    "{place} was written for {partitions} partitions and {shards} shards, and the topics now have {} \
+                     and {}: partitions cannot be added to a space's outputs or state, so name another space",
+                    self.layout.partitions, self.layout.shards
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The state and the changelog commit together, so a difference means that one of them has lost a transaction.
+    fn check_changelog(&self, head: u64, restored_to: i64) -> Result<(), WorkerError> {
+        let last = last_records(&*self.log, Topic::Changelog, |_| true)?.remove(&0);
+        let logged = last.map_or("0".into(), |last| String::from_utf8_lossy(&last.key).into_owned());
+        if logged == head.to_string() {
+            return Ok(());
+        }
+        // A successor that fenced this instance in the meantime explains it too, and has moved the state topic's end.
+        if self.state_offset(Edge::End)? > restored_to {
+            return Err(LogError::Fenced.into());
+        }
+        Err(WorkerError::Diverged { topic: Topic::Changelog.name(self.log.space()), logged, head })
+    }
+
+    /// The committed cursors.
+    pub(super) fn cursors(&self) -> MutexGuard<'_, HashMap<Topic, Cursor>> {
+        self.cursors.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn state_offset(&self, edge: Edge) -> Result<i64, LogError> {
+        Ok(self.log.offsets(Topic::State, edge)?.get(&self.index).copied().unwrap_or_default())
+    }
+
+    pub(super) fn read(&self, topic: Topic, from: &Offsets) -> Result<Box<dyn Reader>, LogError> {
+        let share = self.options.memory(self.layout).reading;
+        self.log.read(topic, from, if topic == Topic::Control { share / 8 } else { share }, &self.bell)
+    }
+}

@@ -1,0 +1,9 @@
+# <space>.state.*: private. They back RocksDB, and hold the text of the rules.
+defaults:
+  # A data directory that has been out of touch for longer is restored afresh.
+  delete.retention.ms: "604800000" # 7 days
+  # The newest segment is never compacted, so a small one keeps a restore in proportion to the live state.
+  segment.bytes: "134217728"
+  segment.ms: "3600000"
+required:
+  cleanup.policy: compact
