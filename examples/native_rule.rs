@@ -5,7 +5,9 @@
 use settled::jiff::civil::Weekday;
 use settled::jiff::{self, tz::TimeZone};
 use settled::log::Topic;
-use settled::{Context, Decimal, Extensions, Id, LocalSpace, NativeFunction, NativeRule, Reads, Stop, Timestamp, Value};
+use settled::{
+    Context, Decimal, Extensions, Id, LocalSpace, NativeFunction, NativeRule, Reads, Stop, Timestamp, Value,
+};
 use std::error::Error;
 use std::io::Write;
 
@@ -45,7 +47,7 @@ fn shipping(context: &mut Context, order: &Id) -> Result<Value, Stop> {
 /// A van leaves at 14:00 in Oslo, Monday to Friday.
 fn next_van(now: Timestamp) -> Result<(String, Timestamp), jiff::Error> {
     let oslo = TimeZone::get("Europe/Oslo")?;
-    let mut day = now.to_zoned(oslo.clone()).date();
+    let mut day = oslo.to_datetime(now).date();
     loop {
         let departure = oslo.to_timestamp(day.at(14, 0, 0, 0))?;
         if departure > now && !matches!(day.weekday(), Weekday::Saturday | Weekday::Sunday) {
@@ -58,7 +60,8 @@ fn next_van(now: Timestamp) -> Result<(String, Timestamp), jiff::Error> {
 /// Whether text is an EAN-13 with the right check digit.
 fn is_barcode(_: &mut Context, [code]: &[Value; 1]) -> Result<Value, Stop> {
     let Value::Text(code) = code else { return Err(Stop::invalid(format!("a barcode is text, not {}", code.kind()))) };
-    let weighted = code.chars().zip([1, 3].into_iter().cycle()).map(|(digit, weight)| Some(digit.to_digit(10)? * weight));
+    let weighted =
+        code.chars().zip([1, 3].into_iter().cycle()).map(|(digit, weight)| Some(digit.to_digit(10)? * weight));
     Ok((code.len() == 13 && weighted.sum::<Option<u32>>().is_some_and(|sum| sum % 10 == 0)).into())
 }
 
@@ -67,7 +70,9 @@ pub fn try_out(out: &mut impl Write) -> Result<(), Box<dyn Error>> {
     let mut space = LocalSpace::new(extensions(), "2027-01-08T09:00:00Z".parse()?)?;
     let mut records = space.apply_rules(RULES)?;
     records.extend(space.patch(r#"{"order/o1": {"customer": "ada"}}"#)?);
-    records.extend(space.patch(r#"{"line/l1": {"order": "o1", "barcode": "4006381333931", "quantity": 2, "grams": 900}}"#)?);
+    records.extend(
+        space.patch(r#"{"line/l1": {"order": "o1", "barcode": "4006381333931", "quantity": 2, "grams": 900}}"#)?,
+    );
     records.extend(space.patch(r#"{"line/l1": {"quantity": 30}}"#)?);
     records.extend(space.advance_to("2027-01-08T13:00:00Z".parse()?)?);
     for record in records.iter().filter(|record| record.topic == Topic::Consistent) {

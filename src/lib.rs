@@ -19,3 +19,7 @@ pub use local::LocalSpace;
 pub use model::Id;
 pub use rules::{Context, Extensions, NativeFunction, NativeRule, Reads, Stop, Value};
 pub use rust_decimal::Decimal;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryManual;

@@ -21,11 +21,6 @@ impl<'a> Lets<'a> {
     pub fn new(catalog: &'a Catalog, rule: &'a Rule, self_type: &'a Text, item: bool) -> Result<Self, Mistake> {
         for (name, _) in &rule.lets {
             file::check_name(&name.value).map_err(|message| name.mistake(message))?;
-            if name.value == "self" || (item && name.value == "item") {
-                return Err(
-                    name.mistake(format!("`{}` is a variable already, so no `let` can have that name", name.value))
-                );
-            }
         }
         let (functions, contexts) = (&catalog.functions, &catalog.contexts);
         let setting = Setting { self_type: Some(&self_type.value), item, functions, contexts };
@@ -165,12 +160,12 @@ impl<'a> Draft<'a> {
                 let on = selection.entity_type.as_deref();
                 catalog.check_field(on, name, field, |message| lets.mistake(text, *place, message))?;
                 if on.is_some_and(|on| catalog.has_fixed_fields(on, name)) {
-                    plain.insert(*place);
+                    plain.insert((field, place));
                 }
             }
         }
         for selection in &facts.selections {
-            if let Some((name, _)) = selection.path.first().filter(|(_, place)| !plain.contains(place)) {
+            if let Some((name, _)) = selection.path.first().filter(|(name, place)| !plain.contains(&(name, place))) {
                 self.read(Name::new(name), selection.entity_type.as_deref());
             }
         }

@@ -51,9 +51,7 @@ fn shoe(name: &str, price: Value, in_stock: bool) -> Value {
 #[test]
 fn the_shop_is_set_up() {
     let (_, outputs) = example!("shop");
-    let category = |path: Value| {
-        json!({"tree": {"path": path, "products": 0}, "shelf": {"products": 0}, "below": {"products": 0}, "offers": {}})
-    };
+    let category = |path: Value| json!({"tree": {"path": path, "products": 0}, "shelf": {"products": 0}, "below": {"products": 0}, "offers": {}});
     // 100 dollars at 0.92, less the members' 10% in Denmark.
     let trail = |name: &str, in_stock: bool| {
         json!({
@@ -94,7 +92,10 @@ fn the_shop_is_set_up() {
     let flask = |price: f64| json!({"name": "Flask", "path": ["Gear"], "price": price, "inStock": true});
     let mut records = vec![json!([]); 5];
     records.extend([
-        json!([["product/p1@dk", shoe("Trail shoe", json!(82.8), true)], ["product/p1@se", shoe("Trail shoe", json!(92), true)]]),
+        json!([
+            ["product/p1@dk", shoe("Trail shoe", json!(82.8), true)],
+            ["product/p1@se", shoe("Trail shoe", json!(92), true)]
+        ]),
         json!([
             ["product/p2@dk", shoe("Trail shoe, wide", json!(82.8), false)],
             ["product/p2@se", shoe("Trail shoe, wide", json!(92), false)]
@@ -160,7 +161,7 @@ fn permissions_follow_nested_groups_and_folders() {
         effects,
         &[
             json!({"group/staff": {}, "group/engineering": {}, "group/platform": {}}),
-            json!({"user/ada": {"access": {"groups": [engineering, platform, staff]}},
+            json!({"user/ada": {"access": {"groups": [platform, engineering, staff]}},
                 "user/bo": {"access": {"groups": [staff]}}}),
             json!({"folder/company": {"sharing": {"groups": []}}, "folder/designs": {"sharing": {"groups": [engineering]}}}),
             json!({"document/plan": {"readers": {"users": ["ada"]}}}),
@@ -182,9 +183,7 @@ fn permissions_follow_nested_groups_and_folders() {
 #[test]
 fn a_bill_of_materials_adds_up_through_its_assemblies() {
     let (_, outputs) = example!("bom");
-    let bought = |cost: Value, days: u32| {
-        json!({"materials": {"cost": 0}, "total": {"cost": cost, "days": days}, "usedIn": {"assemblies": []}})
-    };
+    let bought = |cost: Value, days: u32| json!({"materials": {"cost": 0}, "total": {"cost": cost, "days": days}, "usedIn": {"assemblies": []}});
     let used_in = |assembly: &str| json!({"usedIn": {"assemblies": [assembly]}});
     assert_each(
         &outputs,

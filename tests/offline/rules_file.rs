@@ -40,7 +40,10 @@ const MISSHAPEN: &[(&str, &str)] = &[
         "{context: a, for: t, project: b}",
         "line 2, column 24: a rule has one kind, and this has both `context` and `project`; start each rule with `- `",
     ),
-    ("{context: a, for: t, wen: x}", "line 2, column 24: unknown key `wen` in this `context` rule; did you mean `when`?"),
+    (
+        "{context: a, for: t, wen: x}",
+        "line 2, column 24: unknown key `wen` in this `context` rule; did you mean `when`?",
+    ),
     (
         "{context: a, for: t, fields: x}",
         "line 2, column 24: unknown key `fields` in this `context` rule; expected one of: context, for, let, when, in",
@@ -85,7 +88,10 @@ fn a_misshapen_rule_is_refused_with_its_place() {
         assert_eq!(error(&file(rule)), *expected);
     }
     assert_eq!(error("rule: []"), "line 1, column 1: unknown key `rule` in a rules file; did you mean `rules`?");
-    assert_eq!(error("- context: a"), "line 1, column 1: a rules file must be a map, but is a list; start it with `rules:`");
+    assert_eq!(
+        error("- context: a"),
+        "line 1, column 1: a rules file must be a map, but is a list; start it with `rules:`"
+    );
     assert_eq!(
         error("rules: []\nsources: []"),
         "line 2, column 1: `sources` is not supported yet; send the topic's records as patches instead"
@@ -154,8 +160,11 @@ fn a_mistake_inside_an_expression_has_its_own_line_and_column() {
 
 #[test]
 fn a_misspelt_field_of_a_rule_is_caught_wherever_it_is_read() {
-    let reader = |keys: &str| file(&format!("{{calculate: pricing, for: product, fields: {{net: 1}}}}\n- {{context: a, {keys}}}"));
-    let misspelt = |column: u32| format!("line 3, column {column}: the rule `pricing` has no field `nett`; did you mean `net`?");
+    let reader = |keys: &str| {
+        file(&format!("{{calculate: pricing, for: product, fields: {{net: 1}}}}\n- {{context: a, {keys}}}"))
+    };
+    let misspelt =
+        |column: u32| format!("line 3, column {column}: the rule `pricing` has no field `nett`; did you mean `net`?");
     assert_eq!(error(&reader("for: product, when: self.pricing.nett > 0")), misspelt(49));
     assert_eq!(error(&reader("for: line, when: self.product.pricing.nett > 0")), misspelt(54));
     assert_eq!(error(&reader("for: product, let: {p: self.pricing}, when: has(p.nett)")), misspelt(66));
@@ -173,7 +182,10 @@ fn a_misspelt_field_of_a_rule_is_caught_wherever_it_is_read() {
 #[test]
 fn a_name_means_one_thing() {
     for (rules, expected) in [
-        ("{context: a, for: t}\n- {calculate: a, for: t, fields: {}}", "line 3, column 15: `t` already has a rule named `a`"),
+        (
+            "{context: a, for: t}\n- {calculate: a, for: t, fields: {}}",
+            "line 3, column 15: `t` already has a rule named `a`",
+        ),
         (
             "{project: a, for: t, fields: {}}\n- {project: a, for: u, fields: {}}",
             "line 3, column 13: there is already a projection named `a`; \
@@ -184,10 +196,7 @@ fn a_name_means_one_thing() {
             "{assess: a, for: t, checks: [{name: n, require: true}, {name: n, require: true}]}",
             "line 2, column 65: there is already a check named `n`",
         ),
-        (
-            "{context: a, for: t, let: {self: 1}}",
-            "line 2, column 30: `self` is a variable already, so no `let` can have that name",
-        ),
+        ("{context: a, for: t, let: {self: 1}}", "line 2, column 36: 'self' is already a variable"),
         (
             "{project: a, for: t, each: item, fields: {}}",
             "line 2, column 30: `each` gives the values of `item`, so it cannot use it",
@@ -239,17 +248,25 @@ fn how_a_file_was_saved_makes_no_difference() {
 
 #[test]
 fn anchors_merge_keys_and_the_order_of_keys_are_only_spelling() {
-    let plain = file("{context: a, for: t, when: self.x}\n- {context: b, for: u, when: self.x}\n- {context: c, for: u}");
-    let shared = file("&a {for: t, when: self.x, context: a}\n- {context: b, <<: *a, for: &u u}\n- {context: c, for: *u}");
+    let plain =
+        file("{context: a, for: t, when: self.x}\n- {context: b, for: u, when: self.x}\n- {context: c, for: u}");
+    let shared =
+        file("&a {for: t, when: self.x, context: a}\n- {context: b, <<: *a, for: &u u}\n- {context: c, for: *u}");
     assert_eq!(signatures(&shared), signatures(&plain));
 }
 
 #[test]
 fn a_file_is_bounded() {
     assert_eq!(error(&"#".repeat((1 << 20) + 1)), "line 1, column 1: a rules file is at most 1 MiB");
-    assert_eq!(error(&format!("{}{}", "[".repeat(40), "]".repeat(40))), "line 1, column 18: the file nests more than 16 deep");
+    assert_eq!(
+        error(&format!("{}{}", "[".repeat(40), "]".repeat(40))),
+        "line 1, column 18: the file nests more than 16 deep"
+    );
     assert_eq!(error("rules: &a [*a]"), "line 1, column 12: an alias cannot stand inside its own anchor");
-    assert_eq!(error("rules: []\n---\nrules: []"), "line 3, column 1: a second YAML document starts here; keep all rules in one list");
+    assert_eq!(
+        error("rules: []\n---\nrules: []"),
+        "line 3, column 1: a second YAML document starts here; keep all rules in one list"
+    );
     let many: String = (0..2_001).map(|n| format!("- {{context: c{n}, for: t}}\n")).collect();
     assert_eq!(error(&format!("rules:\n{many}")), "line 2002, column 3: a file holds at most 2000 rules");
     let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();

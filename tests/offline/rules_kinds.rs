@@ -31,7 +31,8 @@ fn any_yaml_scalar_is_an_expression_and_keeps_its_digits() {
 
 #[test]
 fn a_value_is_canonical_json_whatever_its_names() {
-    let mut space = space(r#"{calculate: r, for: t, fields: {z: self, 'a"b': 1, 'a#': 2, é: "{'y': 1, 'x': [null]}"}}"#);
+    let mut space =
+        space(r#"{calculate: r, for: t, fields: {z: self, 'a"b': 1, 'a#': 2, é: "{'y': 1, 'x': [null]}"}}"#);
     let output = space.patch(json!({"t/1": {"x": 1}}));
     let event = output.on(Topic::Consistent).next().unwrap().value.as_deref().unwrap();
     assert!(event.contains(r##"{"r":{"a#":2,"a\"b":1,"z":{"#link":"t/1"},"é":{"x":[null],"y":1}}}"##), "{event}");
@@ -130,7 +131,11 @@ fn an_assessment_has_the_status_of_its_worst_finding() {
     let price = |message: &str| json!({"check": "price", "severity": "error", "message": message});
     let size = json!({"check": "size", "severity": "warning", "message": "requires has(self.size)"});
     assert_eq!(
-        history(rule, "/derived/r", [json!({"shoe": true}), json!({"price": -1}), json!({"price": 1}), json!({"shoe": null})]),
+        history(
+            rule,
+            "/derived/r",
+            [json!({"shoe": true}), json!({"price": -1}), json!({"price": 1}), json!({"shoe": null})]
+        ),
         json!([
             {"status": "error", "findings": [price("requires self.price > 0"), size]},
             {"status": "error", "findings": [price("the price is -1"), size]},
@@ -168,9 +173,15 @@ fn a_reference_copies_fields_and_rules_of_its_targets() {
     assert_eq!(copy(json!({"t/1": {"x": 1}})), json!([null, null]));
     assert_eq!(copy(json!({"t/1": {"brand": link("brand/a")}})), json!([{"id": "brand/a"}, null]));
     assert_eq!(copy(json!({"brand/a": {"name": "A", "age": 3, "secret": 1}})), json!([a, null]));
-    assert_eq!(copy(json!({"t/1": {"brand": [link("brand/b"), null, link("brand/a")]}})), json!([[{"id": "brand/b"}, a], null]));
+    assert_eq!(
+        copy(json!({"t/1": {"brand": [link("brand/b"), null, link("brand/a")]}})),
+        json!([[{"id": "brand/b"}, a], null])
+    );
     assert_eq!(copy(json!({"t/1": {"brand": []}})), json!([[], null]));
-    assert_eq!(copy(json!({"t/1": {"brand": "a"}})), json!([null, "`to` must give a link or a list of links, not text"]));
+    assert_eq!(
+        copy(json!({"t/1": {"brand": "a"}})),
+        json!([null, "`to` must give a link or a list of links, not text"])
+    );
 }
 
 #[test]
@@ -213,5 +224,8 @@ fn only_a_rule_with_a_value_hides_a_field_of_its_name() {
 - {calculate: a, for: t, fields: {x: 1}}
 - {context: b, for: t}
 - {project: c, for: t, fields: {}}";
-    assert_eq!(history(rules, "/derived/r", [json!({"a": 1, "b": 2, "c": 3})]), json!([{"a": {"x": 1}, "b": 2, "c": 3}]));
+    assert_eq!(
+        history(rules, "/derived/r", [json!({"a": 1, "b": 2, "c": 3})]),
+        json!([{"a": {"x": 1}, "b": 2, "c": 3}])
+    );
 }

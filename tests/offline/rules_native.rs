@@ -39,10 +39,19 @@ fn a_native_rule_needs_no_rules_file() {
         Ok(vec![context.text(entity, "name")?.into(), context.fields(entity)?, exists.into()].into())
     });
     let mut space = Space(LocalSpace::new(read, time(START)).unwrap());
-    assert_eq!(space.patch(json!({"t/1": {"name": "a"}})).parts("/derived/r/x"), json!({"t/1": ["a", {"name": "a"}, false]}));
+    assert_eq!(
+        space.patch(json!({"t/1": {"name": "a"}})).parts("/derived/r/x"),
+        json!({"t/1": ["a", {"name": "a"}, false]})
+    );
     assert_eq!(space.patch(json!({"u/1": {"x": 1}})).parts("/derived/r/x")["t/1"], json!(["a", {"name": "a"}, true]));
-    assert_eq!(space.patch(json!({"t/1": {"name": 1}})).parts("/errors/r"), json!({"t/1": "`name` of t/1 is a number, not text"}));
-    assert_eq!(space.patch(json!({"t/1": {"name": null, "x": 1}})).parts("/errors/r"), json!({"t/1": "t/1 has no `name`"}));
+    assert_eq!(
+        space.patch(json!({"t/1": {"name": 1}})).parts("/errors/r"),
+        json!({"t/1": "`name` of t/1 is a number, not text"})
+    );
+    assert_eq!(
+        space.patch(json!({"t/1": {"name": null, "x": 1}})).parts("/errors/r"),
+        json!({"t/1": "t/1 has no `name`"})
+    );
 }
 
 #[test]
@@ -98,7 +107,9 @@ fn native_code_cannot_absorb_a_failed_rule() {
 fn a_panic_is_the_error_of_one_rule_on_one_entity() {
     let check = |name: String| if name == "bad" { panic!("{name} name") } else { Ok(Value::from(name)) };
     let extensions = Extensions::default()
-        .rule(NativeRule::new("r", "t", move |context, entity| Value::object([("x", check(context.text(entity, "name")?)?)])))
+        .rule(NativeRule::new("r", "t", move |context, entity| {
+            Value::object([("x", check(context.text(entity, "name")?)?)])
+        }))
         .function(NativeFunction::new("checked", move |_, [name]| check(name.to_text().unwrap().into())));
     let mut space = space(extensions, "- {calculate: c, for: t, fields: {x: checked(self.name)}}");
     let output = space.patch(json!({"t/1": {"name": "bad"}, "t/2": {"name": "good"}}));
@@ -113,12 +124,14 @@ fn a_panic_is_the_error_of_one_rule_on_one_entity() {
 
 #[test]
 fn the_clock_cannot_be_read_without_a_schedule() {
-    let mut due = space(native(Reads::default(), |context, _| Ok(context.reached(time("2027-02-01T00:00:00Z")).into())), "");
+    let mut due =
+        space(native(Reads::default(), |context, _| Ok(context.reached(time("2027-02-01T00:00:00Z")).into())), "");
     assert_eq!(due.patch(json!({"t/1": {"x": 1}})).parts("/derived/r/x"), json!({"t/1": false}));
     assert_eq!(due.advance_to("2027-01-31T23:59:59Z").parts("/derived/r/x"), json!({}));
     assert_eq!(due.advance_to("2027-02-01T00:00:00Z").parts("/derived/r/x"), json!({"t/1": true}));
 
-    let mut never = space(native(Reads::default(), |context, _| context.with_clock(|now| Ok((Value::Timestamp(now), now)))), "");
+    let mut never =
+        space(native(Reads::default(), |context, _| context.with_clock(|now| Ok((Value::Timestamp(now), now)))), "");
     assert_eq!(
         never.patch(json!({"t/1": {"x": 1}})).parts("/errors/r"),
         json!({"t/1": "`r` read the clock, and named no later instant"})
@@ -161,7 +174,13 @@ fn a_native_rule_needs_a_name_of_its_own() {
         let extensions = names.iter().copied().map(rule).fold(Extensions::default(), Extensions::rule);
         Program::compile(source, &extensions).err().unwrap().to_string()
     };
-    assert_eq!(error(&["a"], "rules: [{context: a, for: t}]"), "line 1, column 19: `t` already has a native rule named `a`");
+    assert_eq!(
+        error(&["a"], "rules: [{context: a, for: t}]"),
+        "line 1, column 19: `t` already has a native rule named `a`"
+    );
     assert_eq!(error(&["a", "a"], ""), "line 1, column 1: the native rule `a` cannot be used: it was added twice");
-    assert!(error(&["a b"], "").starts_with("line 1, column 1: the native rule `a b` cannot be used: `a b` cannot be a name"));
+    assert!(
+        error(&["a b"], "")
+            .starts_with("line 1, column 1: the native rule `a b` cannot be used: `a b` cannot be a name")
+    );
 }

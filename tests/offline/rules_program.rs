@@ -64,7 +64,12 @@ fn only_a_rollup_that_reaches_itself_gives_up_its_share() {
 - {rollup: below, for: folder, from: folder, by: self.parent, fields: {bytes: sum(self.own.bytes + self.below.bytes)}}";
     assert_eq!(
         graph(rules),
-        ["below <- below contributors:folder:below own", "contributors:folder:below", "own <- share:folder:own", "share:folder:own"]
+        [
+            "below <- below contributors:folder:below own",
+            "contributors:folder:below",
+            "own <- share:folder:own",
+            "share:folder:own"
+        ]
     );
 }
 
@@ -148,7 +153,10 @@ fn a_signature_changes_with_nothing_else() {
     assert_eq!(changed_by("\n", "\n\n# A comment.\n"), "");
     assert_eq!(changed_by("spare: 3", "other: 4"), "");
     assert_eq!(changed_by("rate: 2, spare: 3", "spare: 3, rate: '2'"), "");
-    assert_eq!(changed_by("net: self.price * rate, cheap: self.price < 5", "cheap: self.price < 5, net: self.price * rate"), "");
+    assert_eq!(
+        changed_by("net: self.price * rate, cheap: self.price < 5", "cheap: self.price < 5, net: self.price * rate"),
+        ""
+    );
     assert_eq!(changed_by("[name, logo]", "[logo, name, logo]"), "");
     assert_eq!(changed_by("front,", "front, onError: remove,"), "");
     assert_eq!(changed_by("\n", "\n- {calculate: price, for: product, fields: {}}\n"), "price");

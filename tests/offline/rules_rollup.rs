@@ -185,7 +185,8 @@ fn a_tree_adds_itself_up_and_survives_a_loop() {
     let mut space = Space::with_rules(
         "rules: [{rollup: below, for: t, from: t, by: self.parent, fields: {n: sum(1 + self.below.n)}}]",
     );
-    let output = space.patch(json!({"t/a": {"x": 1}, "t/b": {"parent": "a"}, "t/c": {"parent": "b"}, "t/d": {"parent": "b"}}));
+    let output =
+        space.patch(json!({"t/a": {"x": 1}, "t/b": {"parent": "a"}, "t/c": {"parent": "b"}, "t/d": {"parent": "b"}}));
     assert_eq!(output.parts("/derived/below/n"), json!({"t/a": 3, "t/b": 2, "t/c": 0, "t/d": 0}));
 
     let errors = space.patch(json!({"t/a": {"parent": "c"}})).parts("/errors/below");
