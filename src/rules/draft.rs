@@ -154,20 +154,19 @@ impl<'a> Draft<'a> {
         let catalog = self.catalog;
         let offset = |place: Place| holder(lets.entries, text, place).locate(place.offset);
         // A name that follows a rule with fixed fields is one of those fields, whatever other rule is called so.
-        let mut plain = BTreeSet::new();
+        let plain =
+            facts.selections.iter().filter_map(|selection| match (&selection.entity_type, &selection.path[..]) {
+                (Some(on), [(name, _), field, ..]) if catalog.has_fixed_fields(on, name) => Some(field),
+                _ => None,
+            });
+        let plain: BTreeSet<_> = plain.collect();
         for selection in &facts.selections {
-            if let [(name, _), (field, place), ..] = &selection.path[..] {
-                let on = selection.entity_type.as_deref();
+            let Some((name, _)) = selection.path.first().filter(|first| !plain.contains(first)) else { continue };
+            let on = selection.entity_type.as_deref();
+            if let Some((field, place)) = selection.path.get(1) {
                 catalog.check_field(on, name, field, |message| lets.mistake(text, *place, message))?;
-                if on.is_some_and(|on| catalog.has_fixed_fields(on, name)) {
-                    plain.insert((field, place));
-                }
             }
-        }
-        for selection in &facts.selections {
-            if let Some((name, _)) = selection.path.first().filter(|(name, place)| !plain.contains(&(name, place))) {
-                self.read(Name::new(name), selection.entity_type.as_deref());
-            }
+            self.read(Name::new(name), on);
         }
         for find in &facts.finds {
             if let [name, field, ..] = find.path.split('.').collect::<Vec<_>>()[..] {

@@ -24,4 +24,4 @@ mod sets;
 pub use facts::{Facts, Find, Place, Selection};
 pub use frame::Frame;
 pub use scope::{Aggregate, CompileError, Expression, Function, Native, Scope, Setting};
-pub use sets::{context_node, find_node, index_keys, members_node};
+pub use sets::{base_of, context_node, find_node, index_keys, members_node, sought_keys};

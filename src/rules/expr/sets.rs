@@ -57,7 +57,7 @@ fn each_of(value: &Value) -> &[Value] {
 }
 
 /// `sale` of `sale:dk`.
-fn base_of(context: &str) -> &str {
+pub fn base_of(context: &str) -> &str {
     context.split_once(':').map_or(context, |(base, _)| base)
 }
 
@@ -147,7 +147,7 @@ impl Compiler<'_> {
 }
 
 /// The keys that `find` looks under. An entity has those of a link to it, and of its key as text and as a number.
-fn sought_keys(value: &Value) -> Result<Vec<String>, Stop> {
+pub fn sought_keys(value: &Value) -> Result<Vec<String>, Stop> {
     match value {
         Value::Null | Value::Optional(None) => Ok(Vec::new()),
         Value::Optional(Some(inner)) => sought_keys(inner),

@@ -4,7 +4,7 @@ use super::{Body, one_or_many};
 use crate::model::{Id, Name};
 use crate::rules::catalog::Catalog;
 use crate::rules::draft::{Draft, Drafted};
-use crate::rules::{Found, Kind, Stop, Value, View, expr, native};
+use crate::rules::{Found, Kind, Stop, Value, View, expr};
 use std::fmt;
 
 /// What an index is wanted for. All calls that want the same share one.
@@ -84,7 +84,7 @@ impl Index {
                 for &source in sources {
                     let Found::Value(contexts) = view.read(entity, &[source])? else { continue };
                     keys.extend(one_or_many(&contexts).filter_map(|context| match context {
-                        Value::Text(name) if base.as_deref().is_none_or(|base| base == native::base(name)) => {
+                        Value::Text(name) if base.as_deref().is_none_or(|base| base == expr::base_of(name)) => {
                             Some(name.to_string())
                         }
                         _ => None,

@@ -1,9 +1,10 @@
 //! What native code reads through.
 
-use super::{Reads, base};
+use super::Reads;
 use crate::model::{Id, Name};
+use crate::rules::expr::{base_of, context_node, sought_keys};
 use crate::rules::kinds::Set;
-use crate::rules::{Found, Stop, Value, View, expr};
+use crate::rules::{Found, Stop, Value, View};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use smallvec::SmallVec;
@@ -111,25 +112,27 @@ impl<'a> Context<'a> {
         let set = Set::Find { entity_type: entity_type.to_owned(), path: path.to_owned() };
         self.check_declared(self.reads.sets.contains(&set), || format!("find({entity_type:?}, {path:?})"))?;
         let mut found = Vec::new();
-        for key in expr::index_keys(value)? {
+        for key in sought_keys(value)? {
             found.extend(self.read(|view| view.lookup(set.node(), &key))?);
         }
+        found.sort_unstable();
+        found.dedup();
         Ok(found)
     }
 
     /// The entities in a context, by id. Declare it with [`Reads::members`].
     pub fn members(&mut self, context: &str) -> Result<Vec<Id>, Stop> {
-        let set = Set::Members(Some(base(context).to_owned()));
-        self.check_declared(self.reads.sets.contains(&set), || format!("members({:?})", base(context)))?;
+        let set = Set::Members(Some(base_of(context).to_owned()));
+        self.check_declared(self.reads.sets.contains(&set), || format!("members({:?})", base_of(context)))?;
         self.read(|view| view.lookup(set.node(), context))
     }
 
     /// Whether an entity is in a context. Declare it with [`Reads::in_context`].
     pub fn in_context(&mut self, entity: &Id, context: &str) -> Result<bool, Stop> {
-        self.check_declared(self.reads.contexts.contains(base(context)), || {
-            format!("in_context({:?})", base(context))
+        self.check_declared(self.reads.contexts.contains(base_of(context)), || {
+            format!("in_context({:?})", base_of(context))
         })?;
-        let sources = [Name::new("@contexts"), expr::context_node(base(context))];
+        let sources = [Name::new("@contexts"), context_node(base_of(context))];
         let mut is_in = false;
         for source in sources {
             let found = self.read(|view| view.read(entity, &[source]))?;

@@ -71,20 +71,15 @@ impl Reads {
 
     /// Allows [`Context::members`] of this context: `sale` covers `sale:dk` as well.
     pub fn members(mut self, context: &'static str) -> Self {
-        self.sets.insert(Set::Members(Some(base(context).to_owned())));
+        self.sets.insert(Set::Members(Some(expr::base_of(context).to_owned())));
         self
     }
 
     /// Allows [`Context::in_context`] with this context: `sale` covers `sale:dk` as well.
     pub fn in_context(mut self, context: &'static str) -> Self {
-        self.contexts.insert(base(context));
+        self.contexts.insert(expr::base_of(context));
         self
     }
-}
-
-/// The `sale` of `sale:dk`.
-pub(super) fn base(context: &str) -> &str {
-    context.split_once(':').map_or(context, |(base, _)| base)
 }
 
 type Call<Input> = Arc<dyn Fn(&mut Context, &Input) -> Result<Value, Stop> + Send + Sync>;
