@@ -1,0 +1,98 @@
+//! Work that outlasts a step: an edit overtakes it, it survives a restart, and no watermark passes it.
+
+use crate::space::Output;
+use crate::stepper::Stepper;
+use serde_json::{Value, json};
+use settled::model::Name;
+
+const PRODUCTS: usize = 2_000;
+const RULES: &str = "
+rules:
+  - {calculate: pricing, for: product, fields: {net: self.price * entity('rate/usd').value}}
+  - {rollup: worth, for: shop, from: product, by: self.shop, fields: {net: sum(self.pricing.net)}}
+  - {project: front, for: product, when: has(self.name), fields: {name: self.name}}
+";
+
+fn catalog() -> Stepper {
+    let mut space = Stepper::with_rules(RULES);
+    let products = (0..PRODUCTS).map(|key| (format!("product/{key}"), json!({"price": 1, "shop": "s"})));
+    space.patch(json!({"rate/usd": {"value": 1}, "shop/s": {"name": "S"}})).patch(products.collect::<Value>()).settle();
+    space
+}
+
+fn count(output: &Output, net: u32) -> usize {
+    output.parts("/derived/pricing/net").as_object().unwrap().values().filter(|found| **found == net).count()
+}
+
+#[test]
+fn an_edit_overtakes_a_fan_out_and_is_exact_at_its_own_transaction() {
+    let mut space = catalog();
+    let output = space.patch(json!({"rate/usd": {"value": 2}})).step(0);
+    assert_eq!(output.parts("/tx")["rate/usd"], 4);
+
+    // No rule reads the note, so only checking its reads can show that product/1500 is behind.
+    let output = space.patch(json!({"product/1000": {"price": 5}, "product/1500": {"note": "x"}})).step(0);
+    assert_eq!(output.parts("/derived/pricing/net"), json!({"product/1000": 10, "product/1500": 2}));
+    assert_eq!(output.parts("/tx"), json!({"product/1000": 5, "product/1500": 5}));
+    assert!(!space.is_settled && space.has_backlog);
+
+    let output = space.settle();
+    assert_eq!((count(&output, 2), output.evaluations["pricing"]), (PRODUCTS - 2, PRODUCTS as u64 - 2));
+    assert!(space.is_settled);
+}
+
+#[test]
+fn a_total_waits_for_all_that_could_move_it_even_if_its_entity_is_written() {
+    let mut space = catalog();
+    let output = space.patch(json!({"rate/usd": {"value": 2}, "shop/s": {"name": "T"}})).step(200);
+    assert_eq!(output.early().len(), 2);
+    let mut totals = vec![output.parts("/derived/worth/net")["shop/s"].clone()];
+    while !space.is_settled {
+        totals.push(space.step(200).parts("/derived/worth/net")["shop/s"].clone());
+    }
+    assert!(totals.len() > 5);
+    totals.retain(|total| !total.is_null());
+    assert_eq!(totals, [2 * PRODUCTS]);
+}
+
+#[test]
+fn a_second_change_in_the_middle_of_a_fan_out_reaches_everyone_after_a_restart() {
+    let mut space = catalog();
+    let reached = count(&space.patch(json!({"rate/usd": {"value": 2}})).step(500), 2);
+    assert!((500..PRODUCTS / 2).contains(&reached), "{reached}");
+    space.patch(json!({"rate/usd": {"value": 3}})).step(0);
+    space.restart();
+    assert_eq!(count(&space.settle(), 3), PRODUCTS);
+}
+
+#[test]
+fn a_change_that_is_undone_in_time_gives_no_events() {
+    let mut space = catalog();
+    space.patch(json!({"rate/usd": {"value": 2}})).step(0);
+    assert_eq!(space.patch(json!({"rate/usd": {"value": 1}})).settle().parts("/tx"), json!({"rate/usd": 5}));
+}
+
+#[test]
+fn an_edit_overtakes_a_change_of_rules() {
+    let mut space = catalog();
+    assert_eq!(space.rules(&RULES.replace("self.price *", "3 * self.price *")).step(0).consistent().len(), 0);
+    let output = space.patch(json!({"product/999": {"note": "x"}})).step(0);
+    assert_eq!((output.parts("/derived/pricing/net"), space.is_settled), (json!({"product/999": 3}), false));
+    assert_eq!(count(&space.settle(), 3), PRODUCTS - 1);
+}
+
+#[test]
+fn a_parked_projection_holds_up_nothing_and_then_sends_the_newest_of_each_record() {
+    let (mut space, front) = (catalog(), Name::new("front"));
+    space.patch(json!({"product/1": {"name": "A"}, "product/2": {"name": "A"}})).settle();
+    space.engine.set_parked(front, true);
+    for patch in [json!({"product/1": {"name": "B"}}), json!({"product/1": {"name": "C"}}), json!({"product/2": {"name": null}})] {
+        let output = space.patch(patch).settle();
+        assert_eq!((output.consistent().len(), output.projection("front"), space.is_settled), (1, json!([]), true));
+    }
+    space.restart();
+    assert!(space.engine.projections()[0].owes);
+    space.engine.set_parked(front, false);
+    assert_eq!(space.settle().projection("front"), json!([["product/1", {"name": "C"}], ["product/2", null]]));
+    assert!(!space.engine.projections()[0].owes);
+}

@@ -1,0 +1,115 @@
+//! Each stated limit, from both sides. Past one, a patch is rejected or a rule fails, and the space goes on.
+
+use crate::patches::rejection;
+use crate::space::{Output, Space, link};
+use serde_json::json;
+use settled::log::Topic;
+use settled::model::limits::RECORD_BYTES;
+
+const MIB: usize = 1 << 20;
+
+fn text(bytes: usize) -> String {
+    "x".repeat(bytes)
+}
+
+fn logged_bytes(output: &Output) -> usize {
+    output.on(Topic::Changelog).map(|record| record.value.as_ref().unwrap().len()).sum()
+}
+
+#[test]
+fn a_patch_is_at_most_1_mib() {
+    let patch = r#"{"a/1": {"x": 1}}"#;
+    let padded = |bytes: usize| patch.to_owned() + &" ".repeat(bytes - patch.len());
+    let mut space = Space::empty();
+    assert_eq!(rejection(&space.send(padded(MIB + 1), &[])), "too-large");
+    assert_eq!(space.patch(padded(MIB)).changelog(), [json!({"a/1": {"x": 1}})]);
+}
+
+#[test]
+fn a_changelog_record_is_at_most_1_mib() {
+    let mut space = Space::empty();
+    let around = logged_bytes(&space.patch(json!({"a/1": {"x": ""}})));
+    let patch = |bytes| json!({"a/1": {"x": text(bytes - around)}}).to_string();
+    assert!(patch(MIB + 1).len() < MIB);
+    assert_eq!(rejection(&space.send(patch(MIB + 1), &[])), "too-large");
+    assert_eq!(logged_bytes(&space.patch(patch(MIB))), MIB);
+}
+
+#[test]
+fn an_entitys_fields_are_at_most_1_mib() {
+    let mut space = Space::empty();
+    space.patch(json!({"a/1": {"x": text(MIB / 2)}}));
+    let patch = |bytes| json!({"a/1": {"y": text(bytes - MIB / 2 - r#"{"x":"","y":""}"#.len())}}).to_string();
+    assert_eq!(rejection(&space.send(patch(MIB + 1), &[])), "too-large");
+    assert_eq!(space.patch(patch(MIB)).consistent()[0]["fields"].to_string().len(), MIB);
+}
+
+#[test]
+fn a_value_nests_at_most_64_deep() {
+    for (open, close) in [("[", "]"), (r#"{"k":"#, "}")] {
+        let patch = |depth| format!(r#"{{"a/1": {{"x": {}1{}}}}}"#, open.repeat(depth), close.repeat(depth));
+        for headers in [&[][..], &[("content-type", "application/merge-patch+json")]] {
+            let mut space = Space::with_rules("rules: [{calculate: copy, for: a, fields: {same: self.x == self.x}}]");
+            assert_eq!(rejection(&space.send(patch(65), headers)), "too-deep");
+            assert_eq!(rejection(&space.send(patch(100_000), headers)), "too-deep");
+            assert_eq!(space.send(patch(64), headers).parts("/derived/copy/same"), json!({"a/1": true}));
+        }
+    }
+}
+
+#[test]
+fn an_id_is_at_most_512_bytes() {
+    let (longest, too_long) = (format!("a/{}", "é".repeat(255)), format!("a/{}x", "é".repeat(255)));
+    let mut space = Space::empty();
+    for patch in [json!({&too_long: {"x": 1}}), json!({"a/1": {"to": link(&too_long)}})] {
+        assert_eq!(rejection(&space.send(patch.to_string(), &[])), "invalid-id");
+    }
+    assert_eq!(space.patch(json!({&longest: {"to": link(&longest)}})).parts("/tx"), json!({&longest: 1}));
+    let patch = r#"{"a/1": {"x": 1}}"#;
+    assert_eq!(rejection(&space.send(patch, &[("request-id", &too_long)])), "invalid-request-id");
+    assert_eq!(space.send(patch, &[("request-id", &longest)]).receipts()[0]["status"], "committed");
+}
+
+const COPIES: &str = "
+rules:
+  - {calculate: first, for: a, fields: {x: entity('b/1').x}}
+  - {calculate: second, for: a, fields: {x: entity('b/2').x}}
+";
+
+#[test]
+fn an_entitys_derived_values_are_at_most_1_mib_together() {
+    let half = MIB / 2 - r#"{"x":""}"#.len();
+    let mut space = Space::with_rules(COPIES);
+    space.patch(json!({"b/1": {"x": text(half)}}));
+    space.patch(json!({"b/2": {"x": text(half)}}));
+    let mut rules_with = |patch, part: &str| -> Vec<String> {
+        let events = space.patch(patch).consistent();
+        events[0][part].as_object().into_iter().flat_map(|rules| rules.keys().cloned()).collect()
+    };
+    assert_eq!(rules_with(json!({"a/1": {"n": 1}}), "derived"), ["first", "second"]);
+    assert_eq!(rules_with(json!({"b/2": {"x": text(half + 1)}}), "errors"), ["second"]);
+    assert_eq!(rules_with(json!({"b/1": {"x": text(half - 1)}}), "derived"), ["first", "second"]);
+}
+
+#[test]
+fn the_largest_event_fits_its_topic() {
+    let mut space = Space::with_rules("rules: [{calculate: copy, for: a, fields: fields(self)}]");
+    // Long names are the worst case, as `changes` holds the old ones and the new.
+    let (old, new) = ("o".repeat(MIB / 2 - 200), "n".repeat(MIB / 2 - 200));
+    space.patch(json!({"a/1": {&old: 1, "kept": text(MIB / 2)}}));
+    let output = space.patch(json!({"a/1": {&old: null, &new: 1}}));
+    let bytes = output.on(Topic::Consistent).next().unwrap().value.as_ref().unwrap().len();
+    assert!((3 * MIB..RECORD_BYTES).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn a_rejected_record_is_cut_only_past_its_topics_limit() {
+    let kept = |bytes| {
+        let output = Space::empty().send(text(bytes), &[]);
+        let record = output.on(Topic::Rejected).next().unwrap();
+        (record.value.as_ref().unwrap().len(), record.headers.iter().any(|header| header.0 == "settled.truncated"))
+    };
+    assert_eq!(kept(4 * MIB), (4 * MIB, false));
+    let (bytes, is_marked) = kept(RECORD_BYTES + 1);
+    assert!(is_marked && bytes < RECORD_BYTES);
+}
