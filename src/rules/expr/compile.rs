@@ -98,6 +98,7 @@ impl<'a> Compiler<'a> {
         let node = build(self)?;
         let parts = std::mem::replace(&mut self.parts, outer);
         if !parts.varies
+            && self.folding.step(parts.steps).is_ok()
             && let Ok(value) = node.code.rehearse(&mut self.folding)
         {
             return Ok(Node::constant(value));

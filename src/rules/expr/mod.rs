@@ -20,6 +20,8 @@ mod path;
 mod scope;
 mod select;
 mod sets;
+#[cfg(test)]
+mod tests;
 
 pub use facts::{Facts, Find, Place, Selection};
 pub use frame::Frame;

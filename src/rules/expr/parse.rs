@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 const TEXT_BYTES: usize = 64 << 10;
 /// The most brackets within each other, and the most operators in a chain.
 const NESTING: u16 = 64;
-/// Unoptimised, the parser takes about 140 KiB of stack for each bracket.
+/// Unoptimised, the parser overflows an ordinary thread's stack well before [`NESTING`].
 const STACK_BYTES: usize = 64 << 20;
 
 /// A parsed expression. No macro is expanded: each is a plain call.
