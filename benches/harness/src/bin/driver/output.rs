@@ -129,8 +129,16 @@ impl Output {
         Ok(true)
     }
 
-    /// Starts to fetch from where reading stopped.
-    pub fn resume(&self) -> Result<()> {
+    /// Stops the client from prefetching, which would take CPU from the engine while it is timed.
+    pub fn pause(&self) -> Result<()> {
+        Ok(self.consumer.unassign()?)
+    }
+
+    /// Fetches again from where reading stopped, if it was paused.
+    fn resume(&self) -> Result<()> {
+        if self.consumer.assignment()?.count() > 0 {
+            return Ok(());
+        }
         let mut list = TopicPartitionList::new();
         for (partition, &offset) in (0..).zip(&self.next) {
             list.add_partition_offset(&self.topic, partition, Offset::Offset(offset))?;
@@ -159,8 +167,6 @@ impl Output {
             }
             ensure!(last_read.elapsed().as_secs() < 60, "reading stopped at {:?}, short of {ends:?}", self.next);
         }
-        // Prefetching would take CPU from the engine while it is timed.
-        self.consumer.unassign()?;
         let mut wrong = expected.iter().filter(|(id, answer)| self.newest.get(*id) != Some(answer));
         Ok(wrong.next().map(|(id, answer)| {
             format!("{} answers are wrong; {id} is {:?}, not {answer:?}", wrong.count() + 1, self.newest.get(id))

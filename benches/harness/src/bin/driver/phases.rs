@@ -61,6 +61,7 @@ impl<'a> Run<'a> {
     /// that commit to the commit of the last answer that was needed.
     pub fn backlog(&mut self, phase: &str, patches: &[Patch], expected: &Answers) -> Result<()> {
         let (producer, topic) = (&self.backlogs, format!("{}.patches", self.space.name));
+        self.output.pause()?;
         producer.begin_transaction()?;
         patches.iter().try_for_each(|patch| send(producer, &topic, patch))?;
         producer.flush(WAIT)?;
@@ -96,7 +97,7 @@ impl<'a> Run<'a> {
                 match self.output.check(&probe.ends(), expected)? {
                     None => return Ok(()),
                     Some(wrong) if late => bail!(wrong),
-                    Some(_) => {}
+                    Some(_) => self.output.pause()?,
                 }
             }
         }
@@ -109,10 +110,9 @@ impl<'a> Run<'a> {
         let topic = format!("{}.patches", self.space.name);
         let edits = (edits as f64 * self.options.scale.min(1.0)).ceil() as usize;
         producer.client().fetch_metadata(Some(&topic), WAIT)?;
-        self.output.resume()?;
         let edits: Vec<_> = (0..edits).map(|_| catalog.price_edit()).collect();
-        // Long enough for the consumer to be fetching again.
-        let started = Instant::now() + Duration::from_millis(600);
+        // The last phase's check left the consumer fetching. This lets its probe close.
+        let started = Instant::now() + Duration::from_millis(500);
         let due = |index: usize| started + Duration::from_millis(index as u64);
         let mut waiting: FxHashMap<_, _> =
             edits.iter().enumerate().map(|(n, (_, id, price))| (id.as_str(), (*price, due(n)))).collect();
