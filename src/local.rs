@@ -1,7 +1,7 @@
 //! A space with no broker: the same engine over a store in memory, for `settled eval` and for testing rules.
 
 use crate::engine::{Budget, Engine, EngineError, Options};
-use crate::log::{Header, Input, Origin, Outbox, Topic};
+use crate::log::{Header, Input, Origin, Outbox, Record, Topic};
 use crate::rules::Extensions;
 use crate::store::MemoryStore;
 use jiff::Timestamp;
@@ -16,6 +16,14 @@ pub struct Published {
     /// `None` is a tombstone.
     pub value: Option<String>,
     pub headers: Vec<(&'static str, String)>,
+}
+
+impl From<Record<'_>> for Published {
+    fn from(record: Record<'_>) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let (key, value) = (text(record.key.unwrap_or_default()), record.value.map(text));
+        Self { topic: record.topic, key, value, headers: record.headers.to_vec() }
+    }
 }
 
 /// A space that settles completely after each call, on a clock that moves only when told to.
@@ -71,16 +79,10 @@ impl LocalSpace {
     fn settle(&mut self) -> Result<Vec<Published>, EngineError> {
         self.evaluations.clear();
         let mut published = Vec::new();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         loop {
             let progress = self.engine.finish(Budget { backlog: 20_000, cascade: 50_000 }, false, &mut self.outbox)?;
             let public = self.outbox.records().filter(|record| !matches!(record.topic, Topic::State | Topic::Rules));
-            published.extend(public.map(|record| Published {
-                topic: record.topic,
-                key: text(record.key.unwrap_or_default()),
-                value: record.value.map(text),
-                headers: record.headers.to_vec(),
-            }));
+            published.extend(public.map(Published::from));
             self.outbox.clear();
             for count in progress.counts.rules.iter().filter(|count| count.evaluations > 0) {
                 *self.evaluations.entry(count.rule.to_string()).or_default() += count.evaluations;

@@ -86,7 +86,9 @@ fn a_parked_projection_holds_up_nothing_and_then_sends_the_newest_of_each_record
     let (mut space, front) = (catalog(), Name::new("front"));
     space.patch(json!({"product/1": {"name": "A"}, "product/2": {"name": "A"}})).settle();
     space.engine.set_parked(front, true);
-    for patch in [json!({"product/1": {"name": "B"}}), json!({"product/1": {"name": "C"}}), json!({"product/2": {"name": null}})] {
+    for patch in
+        [json!({"product/1": {"name": "B"}}), json!({"product/1": {"name": "C"}}), json!({"product/2": {"name": null}})]
+    {
         let output = space.patch(patch).settle();
         assert_eq!((output.consistent().len(), output.projection("front"), space.is_settled), (1, json!([]), true));
     }

@@ -64,16 +64,19 @@ pub fn assert_is_the_demo(records: &[Value]) {
         let event = &record["value"];
         json!([record["topic"], record["key"], event["tx"], event["derived"]["pricing"]["list"], event["contexts"]])
     });
-    assert_eq!(seen.collect::<Vec<_>>(), [
-        json!(["early", "product/p1", 10, null, null]),
-        json!(["consistent", "product/p1", 10, 73.6, ["sale:dk"]]),
-        json!(["consistent", "product/p2", 10, 73.6, null]),
-        json!(["early", "stock/p2", 11, null, null]),
-        json!(["consistent", "product/p2", 11, 73.6, ["sale:dk"]]),
-        json!(["consistent", "stock/p2", 11, null, null]),
-        json!(["early", "rate/USD", 12, null, null]),
-        json!(["consistent", "product/p1", 12, 76, ["sale:dk"]]),
-        json!(["consistent", "product/p2", 12, 76, ["sale:dk"]]),
-        json!(["consistent", "rate/USD", 12, null, null]),
-    ]);
+    assert_eq!(
+        seen.collect::<Vec<_>>(),
+        [
+            json!(["early", "product/p1", 10, null, null]),
+            json!(["consistent", "product/p1", 10, 73.6, ["sale:dk"]]),
+            json!(["consistent", "product/p2", 10, 73.6, null]),
+            json!(["early", "stock/p2", 11, null, null]),
+            json!(["consistent", "product/p2", 11, 73.6, ["sale:dk"]]),
+            json!(["consistent", "stock/p2", 11, null, null]),
+            json!(["early", "rate/USD", 12, null, null]),
+            json!(["consistent", "product/p1", 12, 76, ["sale:dk"]]),
+            json!(["consistent", "product/p2", 12, 76, ["sale:dk"]]),
+            json!(["consistent", "rate/USD", 12, null, null]),
+        ]
+    );
 }

@@ -1,7 +1,7 @@
 //! The commands that need no broker, through the real binary.
 
-use super::space::{START, parse};
 use super::binary::{self, Outcome, settled};
+use super::space::{START, parse};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -38,12 +38,15 @@ fn eval(flags: &str, patches: impl AsRef<[u8]>) -> Outcome {
 fn eval_prints_each_patchs_consistent_events() {
     let events = eval("", format!("{PATCH}\n{PATCH}\n{}", r#"{"product/p1": null}"#)).succeeded().lines();
     let (at, fields, derived) = ("2027-01-02T10:00:00.000Z", json!({"price": 8}), json!({"tax": {"gross": 10}}));
-    assert_eq!(events, [
-        json!({"id": "product/p1", "tx": 2, "previousTx": null, "at": at, "fields": fields, "derived": derived,
+    assert_eq!(
+        events,
+        [
+            json!({"id": "product/p1", "tx": 2, "previousTx": null, "at": at, "fields": fields, "derived": derived,
                "changes": {"fields": fields, "derived": derived}}),
-        json!({"id": "product/p1", "tx": 3, "previousTx": 2, "at": at, "deleted": true,
+            json!({"id": "product/p1", "tx": 3, "previousTx": 2, "at": at, "deleted": true,
                "changes": {"fields": {"price": null}, "derived": {"tax": null}}}),
-    ]);
+        ]
+    );
 }
 
 #[test]
@@ -88,7 +91,10 @@ fn eval_prints_other_topics_on_request() {
         })
         .collect();
     let shelf = |value| json!(["projection.shelf", "product/p1", value]);
-    assert_eq!(seen, [early(2, json!({"price": 8})), shelf(json!({"price": 10})), early(3, json!(null)), shelf(json!(null))]);
+    assert_eq!(
+        seen,
+        [early(2, json!({"price": 8})), shelf(json!({"price": 10})), early(3, json!(null)), shelf(json!(null))]
+    );
 }
 
 #[test]
@@ -150,7 +156,8 @@ fn a_value_with_no_unit_is_refused() {
 
 #[test]
 fn secrets_stay_out_of_help_and_errors() {
-    let variables = [("SETTLED_KAFKA_PROPERTIES", "sasl.password=hunter2"), ("SETTLED_URL", "http://me:hunter2@127.0.0.1")];
+    let variables =
+        [("SETTLED_KAFKA_PROPERTIES", "sasl.password=hunter2"), ("SETTLED_URL", "http://me:hunter2@127.0.0.1")];
     let help = Outcome::of(settled("run --help").envs(variables), "").succeeded().stdout;
     assert!(help.contains("SETTLED_KAFKA_PROPERTIES") && !help.contains("hunter2"), "{help}");
     for (arguments, stdin, message) in [

@@ -52,11 +52,16 @@ fn shop() -> Stepper {
 fn a_first_event_is_the_difference_from_nothing() {
     let output = Space::with_rules(SHOP).patch(json!({"product/p": {"price": 5, "rate": {"value": 2}}}));
     let (fields, derived) = (json!({"price": 5, "rate": {"value": 2}}), json!({"pricing": {"net": 10, "cheap": true}}));
-    assert_eq!(output.early(), [json!({"id": "product/p", "tx": 2, "changes": fields, "pending": ["front", "pricing", "sale"]})]);
+    assert_eq!(
+        output.early(),
+        [json!({"id": "product/p", "tx": 2, "changes": fields, "pending": ["front", "pricing", "sale"]})]
+    );
     assert_eq!(
         output.consistent(),
-        [json!({"id": "product/p", "tx": 2, "previousTx": null, "fields": fields, "derived": derived, "contexts": ["sale"],
-            "changes": {"fields": fields, "derived": derived, "entered": ["sale"]}})]
+        [
+            json!({"id": "product/p", "tx": 2, "previousTx": null, "fields": fields, "derived": derived, "contexts": ["sale"],
+            "changes": {"fields": fields, "derived": derived, "entered": ["sale"]}})
+        ]
     );
 }
 
@@ -81,7 +86,10 @@ fn a_deletion_is_the_difference_to_nothing_and_starts_a_new_chain() {
             "changes": {"fields": {"price": null, "rate": null}, "derived": {"pricing": null}, "left": ["sale"]}})]
     );
     assert_eq!(output.projection("front"), json!([["product/p", null]]));
-    assert_eq!(space.patch(json!({"product/p": {"price": 1}})).settle().parts("/previousTx"), json!({"product/p": null}));
+    assert_eq!(
+        space.patch(json!({"product/p": {"price": 1}})).settle().parts("/previousTx"),
+        json!({"product/p": null})
+    );
 }
 
 #[test]

@@ -30,7 +30,8 @@ fn a_link_that_comes_and_goes_leaves_no_subscription() {
 fn moving_a_link_is_one_update_and_deleting_is_one_deletion() {
     let mut space = orders();
     space.patch(json!({"order/o": {"customer": link("customer/c1")}}));
-    let (fields, derived) = (json!({"customer": link("customer/c2")}), json!({"buyer": {"id": "customer/c2", "name": "Bo"}}));
+    let (fields, derived) =
+        (json!({"customer": link("customer/c2")}), json!({"buyer": {"id": "customer/c2", "name": "Bo"}}));
     assert_eq!(
         space.patch(json!({"order/o": fields})).consistent(),
         [json!({"id": "order/o", "tx": 4, "previousTx": 3, "fields": fields, "derived": derived,

@@ -94,7 +94,12 @@ fn of_duplicate_keys_the_last_wins() {
 
 #[test]
 fn retracting_the_last_field_is_logged_as_a_deletion() {
-    let log = changelog(&[r#"{"a/1": {"x": 1, "y": 1}}"#, r#"{"a/1": {"x": null}}"#, r#"{"a/1": {"y": null}}"#, r#"{"a/1": null}"#]);
+    let log = changelog(&[
+        r#"{"a/1": {"x": 1, "y": 1}}"#,
+        r#"{"a/1": {"x": null}}"#,
+        r#"{"a/1": {"y": null}}"#,
+        r#"{"a/1": null}"#,
+    ]);
     assert_eq!(log, json!([{"a/1": {"x": 1, "y": 1}}, {"a/1": {"x": null}}, {"a/1": null}]));
 }
 
@@ -122,8 +127,12 @@ fn in_a_merge_patch_a_link_is_one_value() {
 #[test]
 fn temporary_names_get_ids_that_are_never_used_again() {
     let mut space = Space::empty();
-    let output = space.patch(json!({"#_a": {"@type": "order", "lines": [{"of": link("#_b")}]}, "#_b": {"in": link("#_a")}}));
-    assert_eq!(output.changelog(), [json!({"1": {"@type": "order", "lines": [{"of": link("2")}]}, "2": {"in": link("1")}})]);
+    let output =
+        space.patch(json!({"#_a": {"@type": "order", "lines": [{"of": link("#_b")}]}, "#_b": {"in": link("#_a")}}));
+    assert_eq!(
+        output.changelog(),
+        [json!({"1": {"@type": "order", "lines": [{"of": link("2")}]}, "2": {"in": link("1")}})]
+    );
     let ids = json!({"#_a": "1", "#_b": "2"});
     assert_eq!(output.receipts(), [json!({"status": "committed", "tx": 1, "ids": ids, "source": "local.patches:0:0"})]);
 
@@ -206,7 +215,10 @@ fn a_rejected_record_keeps_its_bytes_and_names_the_place() {
     let record = output.on(Topic::Rejected).next().unwrap();
     assert_eq!(record.value.as_deref(), Some(patch));
     let source = "local.patches:0:0".into();
-    assert_eq!(record.headers, [("settled.code", "invalid-id".into()), ("settled.message", message), ("settled.source", source)]);
+    assert_eq!(
+        record.headers,
+        [("settled.code", "invalid-id".into()), ("settled.message", message), ("settled.source", source)]
+    );
 }
 
 #[test]
@@ -218,7 +230,8 @@ fn expectations_guard_the_whole_patch() {
         assert_eq!(rejection(&space.send(patch.to_string(), &[])), "expect-failed", "{expected}");
     }
     let expected = json!({"price": 19.9, "lock": null, "size": {"h": 2, "w": 1}});
-    let output = space.patch(json!({"a/1": {"@expect": expected, "price": 5}, "a/2": {"@expect": {"x": null}, "x": 1}}));
+    let output =
+        space.patch(json!({"a/1": {"@expect": expected, "price": 5}, "a/2": {"@expect": {"x": null}, "x": 1}}));
     assert_eq!(output.changelog(), [json!({"a/1": {"price": 5}, "a/2": {"x": 1}})]);
 }
 
@@ -231,7 +244,8 @@ fn a_patch_for_a_scope_that_is_not_open_is_never_applied_live() {
 fn a_request_id_gets_a_receipt_whatever_the_outcome() {
     let mut space = Space::empty();
     let mut receipts = |id, patch: &str| space.send(patch, &[("request-id", id)]).receipts();
-    let receipt = |id, status, at| json!({"requestId": id, "status": status, "tx": 1, "source": format!("local.patches:0:{at}")});
+    let receipt =
+        |id, status, at| json!({"requestId": id, "status": status, "tx": 1, "source": format!("local.patches:0:{at}")});
     assert_eq!(receipts("r1", r#"{"a/1": {"x": 1}}"#), [receipt("r1", "committed", 0)]);
     assert_eq!(receipts("r2", r#"{"a/1": {"x": 1}}"#), [receipt("r2", "unchanged", 1)]);
     let rejected = receipts("r3", "[]");

@@ -20,7 +20,7 @@ fn a_million_transfers_never_unbalance_the_books_and_the_last_cost_no_more_than_
             for transfer in 0..1_000 {
                 let (from, to, amount) = (rng.usize(..ACCOUNTS), rng.usize(..ACCOUNTS), rng.i64(100..1_000));
                 expected[from] -= amount;
-expected[to] += amount;
+                expected[to] += amount;
                 let fields = format!(r#"{{"from": {from}, "to": {to}, "amount": {amount}}}"#);
                 space.patch(format!(r#"{{"transfer/{tenth}{step:02}{transfer:03}": {fields}}}"#));
             }
@@ -29,10 +29,15 @@ expected[to] += amount;
             output.records.retain(|record| !record.key.starts_with("transfer/"));
             assert_eq!(output.parts("/derived/books/total")["bank/b"], 0);
             let balances = output.parts("/derived/balance/amount");
-            published = std::array::from_fn(|key| balances[format!("account/{key}")].as_i64().unwrap_or(published[key]));
+            published =
+                std::array::from_fn(|key| balances[format!("account/{key}")].as_i64().unwrap_or(published[key]));
             assert_eq!((published, published.iter().sum::<i64>()), (expected, 0));
         }
-        println!("tenth {tenth}: {:?}, {evaluations} evaluations, {} bytes", started.elapsed(), space.state_bytes - state_bytes);
+        println!(
+            "tenth {tenth}: {:?}, {evaluations} evaluations, {} bytes",
+            started.elapsed(),
+            space.state_bytes - state_bytes
+        );
         costs.push((evaluations, space.state_bytes - state_bytes));
     }
     let (first, last) = (costs[0], costs[9]);

@@ -83,7 +83,9 @@ impl Stepper {
         let progress = self.engine.finish(budget, checkpoint, &mut self.outbox).unwrap();
         for record in self.outbox.records() {
             match record.topic {
-                Topic::State => self.state_bytes += [record.key, record.value].iter().flatten().map(|it| it.len()).sum::<usize>(),
+                Topic::State => {
+                    self.state_bytes += [record.key, record.value].iter().flatten().map(|it| it.len()).sum::<usize>()
+                }
                 _ => output.records.push(Published::from(record)),
             }
         }

@@ -66,7 +66,10 @@ fn now_is_rounded_down_and_a_long_pause_costs_one_evaluation() {
     let mut space = Stepper::with_rules(&clock("now('1h')"));
     space.patch(json!({"a/1": {"x": 1}})).settle();
     let output = space.tick_at("2027-06-01T08:59:59Z").settle();
-    assert_eq!((output.evaluated(), output.parts("/derived/clock/is")), ("clock 1".into(), json!({"a/1": "2027-06-01T08:00:00Z"})));
+    assert_eq!(
+        (output.evaluated(), output.parts("/derived/clock/is")),
+        ("clock 1".into(), json!({"a/1": "2027-06-01T08:00:00Z"}))
+    );
     assert_eq!(next_ticks(&mut space, 1), json!([["2027-06-01T09:00:00Z", "2027-06-01T09:00:00Z"]]));
 }
 
