@@ -5,4 +5,6 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/settled
 # The exit status of with-kafka when it could start no broker.
 no_kafka=69
+# Where `setup deploy` puts the programs that the PATH lacks.
+deploy_tools=$cache/helm/bin:$cache/prometheus/usr/bin
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
