@@ -29,7 +29,7 @@ rules:
     for: category
     from: category
     by: self.parent
-    fields: {products: sum(self.tree.products)}
+    fields: {products: sum(self.shelf.products + self.below.products)}
 
   # A campaign starts and ends by the clock, with no patch.
   - context: running
