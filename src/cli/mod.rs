@@ -4,6 +4,7 @@
 
 mod completions;
 mod connection;
+mod demo;
 mod error;
 mod eval;
 mod init;
@@ -48,6 +49,8 @@ enum Command {
     Patch(patch::Args),
     /// Run rules over a file of patches, with no broker
     Eval(eval::Args),
+    /// Show the shop example end to end, on Kafka if --brokers is given
+    Demo,
     /// Print the JSON Schema of a topic's records
     Schema(schema::Args),
     /// Print a script that completes commands in a shell
@@ -78,6 +81,7 @@ pub fn main(extensions: Extensions) -> ExitCode {
         Command::Rules(args) => rules::run(args, &mut context),
         Command::Patch(args) => patch::run(args, &mut context),
         Command::Eval(args) => eval::run(args, &mut context),
+        Command::Demo => demo::run(&mut context),
         Command::Schema(args) => schema::run(args, &mut context),
         Command::Completions(args) => completions::run(args, &mut context),
     };

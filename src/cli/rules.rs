@@ -83,7 +83,11 @@ impl Checked {
         Ok(client.request(Topic::Control, None, request.as_bytes(), &[], timeout)?)
     }
 
-    fn projections(&self) -> impl Iterator<Item = Name> {
+    pub fn count(&self) -> usize {
+        self.signatures().len()
+    }
+
+    pub fn projections(&self) -> impl Iterator<Item = Name> {
         self.program.nodes.iter().filter(|node| matches!(node.kind, Kind::Projection { .. })).flat_map(|node| node.rule)
     }
 
@@ -120,7 +124,7 @@ fn apply(file: &Source, wait: &Wait, context: &mut Context) -> Result<(), Error>
     wait.after(&accepted, &client)?;
     let text = match accepted.status {
         Status::Committed => {
-            format!("Applied {} as transaction {}.", count(rules.signatures().len(), "rule"), accepted.tx)
+            format!("Applied {} as transaction {}.", count(rules.count(), "rule"), accepted.tx)
         }
         Status::Unchanged => "These rules are already in force.".into(),
     };

@@ -66,6 +66,18 @@ impl Admin {
         self.require_access(topic, &found, true, true)
     }
 
+    pub fn delete(&self, topics: &[Topic]) -> Result<(), LogError> {
+        let names: Vec<_> = topics.iter().map(|&topic| self.name(topic)).collect();
+        let answers =
+            block_on(self.client.delete_topics(&names.iter().map(String::as_str).collect::<Vec<_>>(), &options()));
+        let answers = answers.map_err(|error| LogError::failed("delete the topics", error))?;
+        answers.into_iter().try_for_each(|answer| match answer {
+            Ok(_) | Err((_, Code::UnknownTopicOrPartition)) => Ok(()),
+            Err((name, Code::TopicAuthorizationFailed)) => Err(LogError::Denied(format!("delete the topic {name}"))),
+            Err((name, code)) => Err(LogError::failed(format!("delete the topic {name}"), code)),
+        })
+    }
+
     /// Checks that this principal may do what a shard does.
     pub fn check_access(&self, shard: u32) -> Result<(), LogError> {
         Topic::FIXED.into_iter().try_for_each(|topic| {

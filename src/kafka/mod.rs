@@ -61,6 +61,10 @@ impl Log for Kafka {
         self.admin.check_projection(name)
     }
 
+    fn delete(&self, topics: &[Topic]) -> Result<(), LogError> {
+        self.admin.delete(topics)
+    }
+
     fn describe(&self, topic: Topic) -> Result<Description, LogError> {
         self.admin.describe(topic).map(|found| Description { id: found.id, partitions: found.partitions })
     }

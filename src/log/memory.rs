@@ -137,6 +137,11 @@ impl Log for MemoryLog {
         self.writable(&self.topics(), Topic::Projection(name))
     }
 
+    fn delete(&self, topics: &[Topic]) -> Result<(), LogError> {
+        self.topics().partitions.retain(|topic, _| !topics.contains(topic));
+        Ok(())
+    }
+
     fn describe(&self, topic: Topic) -> Result<Description, LogError> {
         Ok(Description { id: topic.name(&self.space), partitions: self.offsets(topic, Edge::End)?.len() as u32 })
     }

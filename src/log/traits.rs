@@ -46,6 +46,9 @@ pub trait Log: Send + Sync {
     /// Checks that a projection's topic exists, is set up rightly and may be written.
     fn check_projection(&self, name: Name) -> Result<(), LogError>;
 
+    /// Deletes those of these topics that exist.
+    fn delete(&self, topics: &[Topic]) -> Result<(), LogError>;
+
     fn describe(&self, topic: Topic) -> Result<Description, LogError>;
 
     /// How long the state topic keeps a tombstone.
