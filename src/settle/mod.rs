@@ -211,7 +211,7 @@ impl Space {
     pub fn finish(&mut self, budget: Budget, out: &mut Outbox) -> Result<Vec<RuleCount>, StoreError> {
         let budget = if self.awaits_transaction { Budget::default() } else { budget };
         for slot in self.settle(budget)? {
-            self.publish(slot, out);
+            self.publish(slot, out)?;
         }
         self.pay_owed(budget.backlog, out)?;
         self.seek_timers()?;

@@ -4,9 +4,9 @@ use super::Space;
 use super::catalog::Standing;
 use super::row::{Image, Output, Slot};
 use crate::log::{Outbox, Topic};
-use crate::model::{Name, fields, json, packed};
+use crate::model::{Name, digest, fields, json, packed};
 use crate::rules::Kind;
-use crate::store::{StoreError, key};
+use crate::store::{Cache, StoreError, key};
 use smallvec::SmallVec;
 
 /// A projection that is in the rules, or that has left them and is still being retracted.
@@ -21,6 +21,28 @@ pub struct Projection {
 fn send(out: &mut Outbox, projection: Name, key: &str, record: Option<&str>, tx: u64) {
     let headers = vec![("settled.tx", tx.to_string())];
     out.push_with_headers(Topic::Projection(projection), Some(key.as_bytes()), record.map(str::as_bytes), headers);
+}
+
+/// The `tx` of an owed record, a digest of the record that its topic holds, and the record. Empty is a tombstone.
+fn read_owed(owed: &str) -> Option<(u64, &str, &str)> {
+    let mut reader = packed::Reader::new(owed);
+    Some((reader.number()?, reader.text()?, &owed[reader.position()..]))
+}
+
+/// Keeps a record for later. If that brings it back to what its topic holds, nothing is owed any more.
+fn owe(cache: &mut Cache, key: &str, [old, new]: [&str; 2], tx: u64) -> Result<(), StoreError> {
+    let sent = match cache.scan(key, "", 1)?.pop().filter(|(longer, _)| longer.is_empty()) {
+        Some((_, owed)) => read_owed(&owed).ok_or_else(|| StoreError::damaged(key))?.1.to_owned(),
+        None => digest(old.as_bytes()),
+    };
+    let mut owed = String::new();
+    if sent != digest(new.as_bytes()) {
+        packed::put_number(&mut owed, tx);
+        packed::put_text(&mut owed, &sent);
+        owed.push_str(new);
+    }
+    cache.put_ordered(key, &owed);
+    Ok(())
 }
 
 impl Space {
@@ -41,7 +63,12 @@ impl Space {
     }
 
     /// Publishes each of a row's records that differs from its image.
-    pub(super) fn publish_projections(&mut self, slot: Slot, image: &Image, out: &mut Outbox) {
+    pub(super) fn publish_projections(
+        &mut self,
+        slot: Slot,
+        image: &Image,
+        out: &mut Outbox,
+    ) -> Result<(), StoreError> {
         let (rows, catalog) = (&self.rows, &self.catalog);
         let records = |output: Output| {
             let definition = catalog.definition(output.node);
@@ -54,22 +81,21 @@ impl Space {
         for (_, old, new) in fields::join(before.into_iter(), after) {
             let Some((projection, _)) = old.or(new).filter(|_| old != new) else { continue };
             let [old, new] = [old, new].map(|records| json::members(records.map_or("", |records| records.1)));
-            for (key, _, record) in fields::join(old, new).filter(|(_, old, new)| old != new) {
+            for (key, previous, record) in fields::join(old, new).filter(|(_, old, new)| old != new) {
                 let (key, owing) = (json::unescape(key), &mut self.backlog.cursors.owing);
                 if self.parked.contains(&projection) && !owing.contains(&projection) {
                     owing.push(projection);
                 }
                 // Once a projection owes anything, newer records go the same way, so that none is overtaken.
                 if owing.contains(&projection) {
-                    let mut owed = String::new();
-                    packed::put_number(&mut owed, self.head.tx);
-                    owed.push_str(record.unwrap_or_default());
-                    self.cache.put_ordered(&(key::owed(projection.as_str()) + &key), &owed);
+                    let records = [previous, record].map(Option::unwrap_or_default);
+                    owe(&mut self.cache, &(key::owed(projection.as_str()) + &key), records, self.head.tx)?;
                 } else {
                     send(out, projection, &key, record, self.head.tx);
                 }
             }
         }
+        Ok(())
     }
 
     /// Publishes what the projections that are no longer parked owe, up to `limit` records of each.
@@ -90,9 +116,8 @@ impl Space {
                 from.clear();
                 room -= owed.len();
                 for (key, owed) in owed {
-                    let mut reader = packed::Reader::new(&owed);
-                    let tx = reader.number().ok_or_else(|| StoreError::damaged(&prefix))?;
-                    send(out, projection, &key, Some(&owed[reader.position()..]).filter(|it| !it.is_empty()), tx);
+                    let (tx, _, record) = read_owed(&owed).ok_or_else(|| StoreError::damaged(&prefix))?;
+                    send(out, projection, &key, Some(record).filter(|it| !it.is_empty()), tx);
                     self.cache.put_ordered(&[prefix.as_str(), &key].concat(), "");
                     *from = key;
                 }

@@ -5,6 +5,7 @@ use super::event::State;
 use super::row::{Image, Slot};
 use crate::log::{Outbox, Topic};
 use crate::model::{Id, json};
+use crate::store::StoreError;
 
 impl Space {
     /// Call before changing anything that a row's events show.
@@ -34,14 +35,14 @@ impl Space {
         json::write_integer(out, self.head.tx);
     }
 
-    pub(super) fn publish(&mut self, slot: Slot, out: &mut Outbox) {
-        let Some(image) = self.rows[slot].image.take() else { return };
+    pub(super) fn publish(&mut self, slot: Slot, out: &mut Outbox) -> Result<(), StoreError> {
+        let Some(image) = self.rows[slot].image.take() else { return Ok(()) };
         if self.publish_event(slot, &image, out) {
             let row = &mut self.rows[slot];
             row.published_tx = if row.facts.is_empty() { 0 } else { self.head.tx };
         }
-        self.publish_projections(slot, &image, out);
         self.rows[slot].is_modified = true;
+        self.publish_projections(slot, &image, out)
     }
 
     /// Says whether there was anything to publish.

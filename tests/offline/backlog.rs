@@ -98,3 +98,15 @@ fn a_parked_projection_holds_up_nothing_and_then_sends_the_newest_of_each_record
     assert_eq!(space.settle().projection("front"), json!([["product/1", {"name": "C"}], ["product/2", null]]));
     assert!(!space.engine.projections()[0].owes);
 }
+
+#[test]
+fn a_parked_projection_sends_nothing_for_a_record_that_came_back_to_what_it_was() {
+    let (mut space, front) = (catalog(), Name::new("front"));
+    space.patch(json!({"product/1": {"name": "A"}})).settle();
+    space.engine.set_parked(front, true);
+    space.patch(json!({"product/1": {"name": "B"}, "product/2": {"name": "B"}, "product/20": {"name": "B"}})).settle();
+    space.restart();
+    space.patch(json!({"product/1": {"name": "A"}, "product/2": {"name": null}})).settle();
+    space.engine.set_parked(front, false);
+    assert_eq!(space.settle().projection("front"), json!([["product/20", {"name": "B"}]]));
+}
