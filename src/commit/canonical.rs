@@ -72,7 +72,19 @@ pub fn merge(old: Option<&str>, patch: &str) -> Result<String, Rejection> {
         }
         Ok(serde_json::from_str(text)?)
     };
-    let mut merged = read(old.unwrap_or("null"))?;
-    json_patch::merge(&mut merged, &read(&checked)?);
+    let (mut merged, patch) = (read(old.unwrap_or("null"))?, read(&checked)?);
+    clear_for_links(&mut merged, &patch);
+    json_patch::merge(&mut merged, &patch);
     Ok(merged.to_string())
+}
+
+/// A link is one value: it replaces an object, and an object replaces it. A merge of the two would be neither.
+fn clear_for_links(old: &mut Value, patch: &Value) {
+    let (Value::Object(old), Value::Object(patch)) = (old, patch) else { return };
+    if patch.get(LINK).is_some_and(|target| !target.is_null()) || (old.contains_key(LINK) && !patch.is_empty()) {
+        old.clear();
+    }
+    for (name, patch) in patch {
+        old.get_mut(name).into_iter().for_each(|old| clear_for_links(old, patch));
+    }
 }
