@@ -3,13 +3,13 @@
 //! `SETTLED_SEEDS=17` runs one seed, and `SETTLED_SEEDS=0..5000` a range. A failure prints its seed, and the shortest
 //! history that it found to fail in the same run.
 
+mod coverage;
 mod damage;
 mod oracle;
 mod run;
 mod shard;
 mod shrink;
 
-use oracle::pool::{self, Body};
 use run::Case;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,8 +28,7 @@ fn every_history_keeps_every_promise() {
         let mut mine =
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < seeds.end);
         let failed = mine.find(|seed| Case::draw(*seed).verdict().is_err());
-        next.store(seeds.end, Ordering::Relaxed);
-        failed
+        failed.inspect(|_| next.store(seeds.end, Ordering::Relaxed))
     };
     let failed = std::thread::scope(|scope| {
         let threads: Vec<_> =
@@ -40,35 +39,4 @@ fn every_history_keeps_every_promise() {
         let case = shrink::shrink(Case::draw(seed));
         panic!("SETTLED_SEEDS={seed} fails: {}\n\n{case}", case.verdict().unwrap_err());
     }
-}
-
-/// A pool whose rules always failed, or never did, would pass and show little.
-#[test]
-fn histories_give_every_rule_a_value_and_meet_every_kind_of_failure() {
-    let mut unseen: Vec<_> = pool::all().collect();
-    let mut causes = Vec::new();
-    for seed in 0..30 {
-        let mut moment = oracle::changelog::Moment::default();
-        for transaction in oracle::changelog::read(&Case::draw(seed).run().unwrap().topics.changelog).unwrap() {
-            moment.advance(&transaction);
-            let world = oracle::world::World::new(&moment);
-            for id in moment.facts.keys() {
-                let state = world.state(id).unwrap();
-                let has_value = |rule: &&pool::Rule| match rule.body {
-                    Body::Context(_) => state.contexts.iter().any(|context| context.starts_with(rule.name)),
-                    Body::Projection { .. } => world.records(id, rule.name).is_some_and(|records| !records.is_empty()),
-                    _ => state.derived.contains_key(rule.name),
-                };
-                moment
-                    .rules_for(id)
-                    .filter(has_value)
-                    .for_each(|rule| unseen.retain(|other| !std::ptr::eq(*other, rule)));
-                causes.extend(state.errors.values().map(|failure| format!("{:?}", failure.cause)));
-            }
-        }
-    }
-    causes.sort();
-    causes.dedup();
-    assert_eq!(causes, ["Absent", "Cycle", "DivisionByZero", "WrongType"]);
-    assert_eq!(pool::source(&unseen), "rules: []\n");
 }

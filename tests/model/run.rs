@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use settled::engine::{self, Budget, Options};
 use settled::log::Input;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -106,6 +107,8 @@ impl fmt::Display for Case {
 pub struct Run {
     pub sent: Vec<Step>,
     pub topics: Topics,
+    /// How often each hard situation came up.
+    pub met: BTreeMap<&'static str, usize>,
     settings: Settings,
     shards: Vec<Shard>,
     rng: Rng,
@@ -125,7 +128,16 @@ impl Run {
             )
         };
         let (shards, rng) = ((0..count).map(open).collect::<Verdict<_>>()?, Rng::with_seed(0));
-        Ok(Self { sent: Vec::new(), topics: Topics::default(), settings, shards, rng, now: START, late: None })
+        Ok(Self {
+            sent: Vec::new(),
+            topics: Topics::default(),
+            met: [].into(),
+            settings,
+            shards,
+            rng,
+            now: START,
+            late: None,
+        })
     }
 
     fn chance(&mut self, percent: u8) -> bool {
@@ -180,14 +192,28 @@ impl Run {
         if writes_checkpoint {
             shard.write_checkpoint()?;
         }
-        shard.finish(budget, asks_checkpoint, &mut self.topics)
+        let (was_behind, early, consistent) = (shard.is_behind, self.topics.early.len(), self.topics.consistent.len());
+        let is_busy = shard.finish(budget, asks_checkpoint, &mut self.topics)?;
+        let (written, settled) = (&self.topics.early[early..], &self.topics.consistent[consistent..]);
+        let is_served = written.iter().any(|early| settled.iter().any(|event| event.key == early.key));
+        let is_behind = shard.is_behind;
+        self.meet("a step that leaves a backlog", is_behind);
+        self.meet("an edit that overtakes a backlog", was_behind && is_behind && is_served);
+        self.meet("an edit settled by a further shard", index > 0 && is_served);
+        Ok(is_busy)
+    }
+
+    fn meet(&mut self, situation: &'static str, is_met: bool) {
+        *self.met.entry(situation).or_default() += usize::from(is_met);
     }
 
     fn disturb(&mut self, index: usize) -> Verdict {
         if self.chance(self.settings.reopen) {
+            self.meet("a backlog restored on an empty disk", self.shards[index].is_behind);
             self.shards[index].reopen()?;
         }
         for projection in self.shards[index].engine.projections() {
+            self.meet("a parked projection that owes records", projection.parked && projection.owes);
             if self.chance(self.settings.park) {
                 self.shards[index].engine.set_parked(projection.name, !projection.parked);
             }
@@ -206,7 +232,9 @@ impl Run {
             let input = Input { value: Some(request.as_bytes()), ..Input::default() };
             engine.control(&input, self.now, outbox).map_err(fault)?;
         }
-        Ok(due.iter().any(Option::is_some))
+        let is_due = due.iter().any(Option::is_some);
+        self.meet("a schedule that falls due", is_due);
+        Ok(is_due)
     }
 
     /// Works until the space is quiet, when it must be right by the wall clock too.

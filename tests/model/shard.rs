@@ -17,6 +17,8 @@ pub struct Shard {
     pub state: State,
     /// How many of the changelog's records it has taken.
     pub followed: usize,
+    /// Whether its last step left it unsettled.
+    pub is_behind: bool,
     options: Options,
     store: Arc<MemoryStore>,
     checkpoints: VecDeque<Checkpoint>,
@@ -33,7 +35,17 @@ impl Shard {
         store.write(&mut state.iter().map(|(key, value)| (&key[..], Some(&value[..])))).map_err(fault)?;
         let engine = Engine::open(store.clone(), options.clone()).map_err(fault)?;
         let (followed, outbox) = (engine.head().tx as usize, Outbox::default());
-        Ok(Self { engine, outbox, state, followed, options, store, checkpoints: [].into(), watermarks: [].into() })
+        Ok(Self {
+            engine,
+            outbox,
+            state,
+            followed,
+            is_behind: false,
+            options,
+            store,
+            checkpoints: [].into(),
+            watermarks: [].into(),
+        })
     }
 
     /// Loses the process and its disk, between two steps.
@@ -52,6 +64,7 @@ impl Shard {
         outbox.records().try_for_each(|record| self.commit(record, topics))?;
         outbox.clear();
         self.outbox = outbox;
+        self.is_behind = !progress.settled;
         if progress.settled {
             self.mark(topics);
         }
