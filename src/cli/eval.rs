@@ -1,6 +1,6 @@
 //! `settled eval`: the same engine over a file of patches, settling after each, with no broker.
 
-use super::input::{BYTE_ORDER_MARK, Source};
+use super::input::Source;
 use super::output::{self, Output};
 use super::receipt::{Accepted, Rejection};
 use super::rules::Checked;
@@ -71,7 +71,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<(), Error> {
         if lines.read_until(b'\n', &mut line).map_err(|cause| args.patches.unreadable(cause))? == 0 {
             break;
         }
-        let patch = line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&line).trim_ascii_end();
+        let patch = line.trim_ascii_end();
         if patch.is_empty() {
             continue;
         }

@@ -1,6 +1,7 @@
 //! What people give a command: files, standard input and lengths of time.
 
 use super::Error;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::SignedDuration;
 use std::ffi::OsString;
 use std::fmt;
@@ -8,9 +9,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
-
-/// What Windows editors put at the start of a UTF-8 file.
-pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// A file, or `-` for standard input.
 #[derive(Clone)]
@@ -21,11 +19,13 @@ impl Source {
         self.0.as_os_str() == "-"
     }
 
-    pub fn open(&self) -> Result<Box<dyn Read>, Error> {
-        if self.is_stdin() {
-            return Ok(Box::new(io::stdin()));
-        }
-        Ok(Box::new(File::open(&self.0).map_err(|cause| self.unreadable(cause))?))
+    /// Reads UTF-8 as it is, and UTF-16, which PowerShell writes, as UTF-8. A byte order mark is dropped.
+    pub fn open(&self) -> Result<impl Read + use<>, Error> {
+        let bytes: Box<dyn Read> = match self.is_stdin() {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(&self.0).map_err(|cause| self.unreadable(cause))?),
+        };
+        Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
     }
 
     pub fn bytes(&self) -> Result<Vec<u8>, Error> {
@@ -35,8 +35,7 @@ impl Source {
     }
 
     pub fn text(&self) -> Result<String, Error> {
-        let text = io::read_to_string(self.open()?).map_err(|cause| self.unreadable(cause))?;
-        Ok(text.trim_start_matches(BYTE_ORDER_MARK).into())
+        io::read_to_string(self.open()?).map_err(|cause| self.unreadable(cause))
     }
 
     pub fn unreadable(&self, cause: io::Error) -> Error {

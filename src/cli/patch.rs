@@ -1,6 +1,6 @@
 //! `settled patch`: sends one patch and prints its receipt.
 
-use super::input::{BYTE_ORDER_MARK, Source};
+use super::input::Source;
 use super::receipt::{Accepted, Wait};
 use super::{Context, Error};
 use crate::log::{Header, Topic};
@@ -52,8 +52,7 @@ pub fn send(client: &Client, patch: &[u8], headers: &[Header<'_>], timeout: Dura
 
 /// What is not a patch has none. It is sent all the same, as the space is the one judge of that.
 fn first_id(patch: &[u8]) -> Option<String> {
-    let json = patch.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(patch);
-    serde_json::Deserializer::from_slice(json).deserialize_map(FirstId).ok()?
+    serde_json::Deserializer::from_slice(patch).deserialize_map(FirstId).ok()?
 }
 
 struct FirstId;
@@ -82,7 +81,7 @@ mod tests {
     fn the_key_is_the_first_entity_as_written() {
         let key = |patch: &str| first_id(patch.as_bytes());
         assert_eq!(key(r#"{"z/1": {"a": 1}, "a/1": null}"#).as_deref(), Some("z/1"));
-        assert_eq!(key("\u{feff}{\"#_tx\": {\"by\": 1}, \"city/Troms\\u00f8\": {}}").as_deref(), Some("city/Tromsø"));
+        assert_eq!(key("{\"#_tx\": {\"by\": 1}, \"city/Troms\\u00f8\": {}}").as_deref(), Some("city/Tromsø"));
         assert_eq!([key("{}"), key("[1]"), key(r#"{"a/1": "#)], [None, None, None]);
     }
 }

@@ -5,12 +5,15 @@ use super::error::{Mistake, nearest};
 use super::expr::Function;
 use super::file::{self, Entries, Fields, KindKeys, Rule};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::Cell;
 
 pub struct Catalog<'a> {
     pub extensions: &'a Extensions,
     pub functions: Vec<Function>,
     /// The names of the context rules: sorted and distinct.
     pub contexts: Vec<String>,
+    /// Roughly the memory that the expressions compiled so far take.
+    pub held_bytes: Cell<usize>,
     /// The rules that give a value, by name.
     groups: FxHashMap<&'a str, Vec<Group<'a>>>,
 }
@@ -66,7 +69,7 @@ impl<'a> Catalog<'a> {
         }
         contexts.sort_unstable();
         contexts.dedup();
-        Ok(Self { extensions, functions: extensions.callable(), contexts, groups })
+        Ok(Self { extensions, functions: extensions.callable(), contexts, held_bytes: Cell::new(0), groups })
     }
 
     /// The fields that `name` has on an entity of this type, or of any, if only rules with fixed fields go by it.

@@ -36,6 +36,7 @@ pub fn nodes(source: &str, extensions: &Extensions) -> Result<Vec<Node>, Mistake
 /// Drafts every node. `recursive` names the shares of the rollups that cannot be kept by delta.
 fn draft(catalog: &Catalog, rules: &[Rule], recursive: &BTreeSet<Name>) -> Result<(Vec<Placed>, Graph), Mistake> {
     let mut placed = Vec::new();
+    catalog.held_bytes.set(0);
     for native in &catalog.extensions.rules {
         let label = format!("`{}` of {}", native.name, native.for_type);
         placed.push(Placed { drafted: native.draft(catalog), label, offset: 0 });

@@ -22,8 +22,8 @@ impl<'a> Lets<'a> {
         for (name, _) in &rule.lets {
             file::check_name(&name.value).map_err(|message| name.mistake(message))?;
         }
-        let (functions, contexts) = (&catalog.functions, &catalog.contexts);
-        let setting = Setting { self_type: Some(&self_type.value), item, functions, contexts };
+        let (functions, contexts, held_bytes) = (&catalog.functions, &catalog.contexts, Some(&catalog.held_bytes));
+        let setting = Setting { self_type: Some(&self_type.value), item, functions, contexts, held_bytes };
         let texts: Vec<_> = rule.lets.iter().map(|(name, text)| (name.value.as_str(), text.value.as_str())).collect();
         let scope = Scope::new(setting, &texts).map_err(|error| not_cel(&rule.lets, &rule.name, error))?;
         Ok(Self { scope, entries: &rule.lets })
@@ -42,9 +42,10 @@ fn holder<'a>(lets: &'a Entries, text: &'a Text, place: Place) -> &'a Text {
 
 fn not_cel(lets: &Entries, text: &Text, error: CompileError) -> Mistake {
     let text = holder(lets, text, error.place);
+    let is_misread = ["syntax error", "unknown variable"].iter().any(|start| error.message.starts_with(start));
     let mistake = text.mistake_at(error.place.offset, error.message);
     let is_prose = text.value.chars().all(|character| character.is_alphanumeric() || " ,.!-".contains(character));
-    if is_prose && (text.is_quoted || (text.value.contains(' ') && !text.value.contains("self."))) {
+    if is_misread && is_prose && (text.is_quoted || (text.value.contains(' ') && !text.value.contains("self."))) {
         mistake.hint(format!("text needs quotes of its own inside YAML's, as in \"'{}'\"", text.value))
     } else {
         mistake

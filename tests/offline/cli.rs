@@ -53,9 +53,14 @@ fn eval_prints_each_patchs_consistent_events() {
 fn eval_reads_files_as_windows_saves_them() {
     let rules = format!("\u{feff}{}", RULES.replace('\n', "\r\n"));
     let patches = format!("\u{feff}\r\n{PATCH}\r\n \t\r\n\r\n");
-    let windows = with_rules(rules, &format!("eval --rules rules.yaml - --at {START}"), patches).succeeded();
-    assert_eq!((windows.lines().len(), &*windows.stderr), (1, ""));
-    assert_eq!(windows.stdout, eval("", PATCH).stdout);
+    let encodings: [fn(&str) -> Vec<u8>; 2] =
+        [|text| text.into(), |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
+    for encode in encodings {
+        let arguments = format!("eval --rules rules.yaml - --at {START}");
+        let windows = with_rules(encode(&rules), &arguments, encode(&patches)).succeeded();
+        assert_eq!((windows.lines().len(), &*windows.stderr), (1, ""));
+        assert_eq!(windows.stdout, eval("", PATCH).stdout);
+    }
 }
 
 #[test]
@@ -145,7 +150,7 @@ fn a_bad_rules_file_is_shown_at_its_place_before_any_broker_is_needed() {
 fn an_unreadable_file_is_named() {
     with_rules("", "rules check absent.yaml", "").failed(1, "error: cannot read absent.yaml: No such file");
     with_rules(RULES, "eval --rules rules.yaml .", "").failed(1, "error: cannot read .: Is a directory");
-    with_rules(b"\xff\xfer\0", "rules check rules.yaml", "").failed(1, "\nhint: save the file as UTF-8");
+    with_rules(b"# caf\xe9", "rules check rules.yaml", "").failed(1, "\nhint: save the file as UTF-8");
 }
 
 #[test]

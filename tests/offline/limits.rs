@@ -113,3 +113,12 @@ fn a_rejected_record_is_cut_only_past_its_topics_limit() {
     let (bytes, is_marked) = kept(RECORD_BYTES + 1);
     assert!(is_marked && bytes < RECORD_BYTES);
 }
+
+#[test]
+fn the_longest_list_is_found_by_each_of_its_values() {
+    let mut space =
+        Space::with_rules(r#"rules: [{calculate: found, for: a, fields: {in: "find('b', 'list', self.x)"}}]"#);
+    space.patch(json!({"b/1": {"list": (0..150_000).collect::<Vec<_>>()}}));
+    let output = space.patch(json!({"a/1": {"x": 149_999}}));
+    assert_eq!(output.parts("/derived/found/in"), json!({"a/1": [link("b/1")]}));
+}

@@ -275,6 +275,23 @@ fn a_file_is_bounded() {
 }
 
 #[test]
+fn what_a_short_file_compiles_to_is_bounded() {
+    let entries = |count: usize, text: &str| (0..count).map(|n| format!("v{n}: \"{text}\", ")).collect::<String>();
+    let rule =
+        |lets: &str, fields: &str| file(&format!("{{calculate: a, for: t, let: {{{lets}}}, fields: {{{fields}}}}}"));
+    assert_eq!(signatures(&rule(&entries(1_000, "1"), "x: v0")).len(), 1);
+    assert!(error(&rule(&entries(1_001, "1"), "x: v0")).ends_with("a rule has at most 1000 lets"));
+
+    let path = format!("self{}", ".a".repeat(60));
+    let lets = format!("wide: \"[{}]\"", [path.as_str(); 20].join(", "));
+    for text in ["lists.range(100000)", "wide", "self.a.matches('[a-z]{100000}')"] {
+        assert_eq!(signatures(&rule(&lets, &entries(5, text))).len(), 1);
+        let error = error(&rule(&lets, &entries(10_000, text)));
+        assert!(error.ends_with("the file's constants, patterns and paths take more than 256 MiB"), "{error}");
+    }
+}
+
+#[test]
 fn no_cut_or_gap_in_a_file_panics() {
     let source = EXAMPLES[2];
     let (mut accepted, mut refused) = (0, 0);

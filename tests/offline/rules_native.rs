@@ -90,7 +90,7 @@ fn what_is_not_declared_cannot_be_read() {
         r#"`r` does not declare `in_context("sale")` among its reads"#
     );
     let rule = error(|context, entity| context.require(entity, "u.half.x"));
-    assert!(rule.contains("half") && rule.contains("declare"), "{rule}");
+    assert_eq!(rule, "it read half without declaring so: add that to the native rule's or function's reads");
 }
 
 #[test]

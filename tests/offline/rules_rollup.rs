@@ -192,8 +192,18 @@ fn a_tree_adds_itself_up_and_survives_a_loop() {
     let errors = space.patch(json!({"t/a": {"parent": "c"}})).parts("/errors/below");
     let cycle = errors["t/a"].as_str().unwrap();
     assert!(cycle.contains("t/a"), "{cycle}");
-    assert_eq!(errors, json!({"t/a": cycle, "t/b": cycle, "t/c": cycle}));
+    let passed_on = format!("below of t/a failed: {cycle}");
+    assert_eq!(errors, json!({"t/a": cycle, "t/b": passed_on, "t/c": passed_on}));
 
     let output = space.patch(json!({"t/b": {"parent": null, "x": 1}}));
     assert_eq!(output.parts("/derived/below/n"), json!({"t/a": 0, "t/b": 3, "t/c": 1}));
+}
+
+#[test]
+fn an_extreme_takes_text_of_at_most_64_kib() {
+    let longest = "x".repeat(64 << 10);
+    let patches =
+        [json!({"t/a": {"x": 1}, "line/1": {"t": "a", "x": longest}}), json!({"line/1": {"x": longest.clone() + "x"}})];
+    let error = "r of line/1 failed: `min` and `max` take text of at most 65536 bytes";
+    assert!(history("by: self.t", "{max: max(self.x)}", patches) == json!([{"t/a": {"max": longest}}, {"t/a": error}]));
 }

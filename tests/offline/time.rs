@@ -54,10 +54,10 @@ fn a_day_lasts_23_or_25_hours_when_the_clocks_change() {
         days("Europe/Oslo", "2027-10-30T12:00:00Z"),
         json!([["2027-10-30T22:00:00Z", "2027-10-31"], ["2027-10-31T23:00:00Z", "2027-11-01"]])
     );
-    // Havana skips midnight itself: this day starts at one.
+    // Beirut skips midnight itself: this day starts at one.
     assert_eq!(
-        days("America/Havana", "2027-03-13T12:00:00Z"),
-        json!([["2027-03-14T05:00:00Z", "2027-03-14"], ["2027-03-15T04:00:00Z", "2027-03-15"]])
+        days("Asia/Beirut", "2027-03-27T12:00:00Z"),
+        json!([["2027-03-27T22:00:00Z", "2027-03-28"], ["2027-03-28T21:00:00Z", "2027-03-29"]])
     );
 }
 

@@ -46,6 +46,11 @@ impl Budget {
         Ok(value.clone())
     }
 
+    /// How many bytes may yet be built.
+    pub fn room(&self) -> usize {
+        self.bytes
+    }
+
     /// Fails unless this many bytes may yet be built. For results that can be far larger than their arguments.
     pub fn afford(&self, bytes: usize) -> Result<(), Stop> {
         if bytes <= self.bytes { Ok(()) } else { Err(out_of_room()) }

@@ -3,7 +3,8 @@
 use super::budget::owned_bytes;
 use super::code::{Code, Known, Node};
 use super::compile::{Compiled, Compiler, binary, suggest};
-use super::library::{self, Builtin, Style, strings};
+use super::library::pattern::{Pattern, matches_computed};
+use super::library::{self, Builtin, Style};
 use super::loops::MACROS;
 use super::{Frame, Function};
 use crate::rules::{Stop, Value};
@@ -169,10 +170,11 @@ impl Compiler<'_> {
     fn matches(&mut self, text: &IdedExpr, pattern: &IdedExpr) -> Compiled<Code> {
         let (text, code) = (self.code(text)?, self.code(pattern)?);
         let Some(literal) = code.as_text() else {
-            return Ok(Code::Test(binary(text, code, strings::matches_computed)));
+            return Ok(Code::Test(binary(text, code, matches_computed)));
         };
-        let regex = strings::regex(literal).map_err(|stop| self.source.error(pattern, stop.to_string()))?;
-        Ok(Code::of_test(move |frame| strings::matches(&text.value(frame)?, &regex, &mut frame.budget)))
+        let compiled = Pattern::new(literal).map_err(|stop| self.source.error(pattern, stop.to_string()))?;
+        self.hold(compiled.bytes());
+        Ok(Code::of_test(move |frame| compiled.matches(&text.value(frame)?, &mut frame.budget)))
     }
 }
 
@@ -205,11 +207,13 @@ fn apply(
     }
 }
 
-/// Names the function in its own mistake.
+/// Names the function in its own mistake, unless that does so already.
 #[cold]
 pub fn blame(function: &str, stop: Stop) -> Stop {
     match stop {
-        Stop::Invalid(message) => Stop::invalid(format!("{function}: {message}")),
+        Stop::Invalid(message) if !message.starts_with(&format!("`{function}`")) => {
+            Stop::invalid(format!("{function}: {message}"))
+        }
         other => other,
     }
 }

@@ -14,6 +14,9 @@ use std::sync::Arc;
 /// The most closures that an expression may nest, with the `let`s that it uses. It bounds the stack.
 pub const DEPTH: usize = 128;
 
+/// The most memory that a file may compile to. A short text can fold to a large constant, or use a large `let`.
+const HELD_BYTES: usize = 256 << 20;
+
 pub type Compiled<T = Node> = Result<T, CompileError>;
 
 /// A `let`, a `cel.bind` or a loop's variable.
@@ -81,11 +84,28 @@ impl<'a> Compiler<'a> {
 
     /// Compiles a tree without yet counting it as a part.
     pub fn apart(&mut self, tree: &IdedExpr) -> Compiled {
-        match &tree.expr {
-            Expr::Literal(literal) => Ok(Node::constant(self.literal(tree, literal)?)),
-            Expr::Ident(name) => Ok(self.variable(tree, name)?.whole),
-            _ => self.assemble(tree, |compiler| compiler.compound(tree)),
+        let node = match &tree.expr {
+            Expr::Literal(literal) => Node::constant(self.literal(tree, literal)?),
+            Expr::Ident(name) => self.variable(tree, name)?.whole,
+            _ => self.assemble(tree, |compiler| compiler.compound(tree))?,
+        };
+        self.check_held(tree)?;
+        Ok(node)
+    }
+
+    /// Counts memory towards the file's limit.
+    pub fn hold(&self, bytes: usize) {
+        if let Some(held) = self.scope.setting.held_bytes {
+            held.set(held.get().saturating_add(bytes));
         }
+    }
+
+    fn check_held(&self, tree: &IdedExpr) -> Compiled<()> {
+        if self.scope.setting.held_bytes.is_some_and(|held| held.get() > HELD_BYTES) {
+            let message = format!("the file's constants, patterns and paths take more than {} MiB", HELD_BYTES >> 20);
+            return Err(self.source.error(tree, message));
+        }
+        Ok(())
     }
 
     pub fn code(&mut self, tree: &IdedExpr) -> Compiled<Code> {
@@ -97,10 +117,12 @@ impl<'a> Compiler<'a> {
         let outer = std::mem::take(&mut self.parts);
         let node = build(self)?;
         let parts = std::mem::replace(&mut self.parts, outer);
+        let room = self.folding.room();
         if !parts.varies
             && self.folding.step(parts.steps).is_ok()
             && let Ok(value) = node.code.rehearse(&mut self.folding)
         {
+            self.hold(room - self.folding.room());
             return Ok(Node::constant(value));
         }
         if parts.depth >= DEPTH {
@@ -236,6 +258,8 @@ impl<'a> Compiler<'a> {
                 return Err(self.source.error(tree, format!("the let '{name}' depends on itself")));
             };
             if self.facts.lets.insert(binding) {
+                self.hold(facts.bytes());
+                self.check_held(tree)?;
                 self.facts.extend(facts);
             }
             return Ok(variable.clone());

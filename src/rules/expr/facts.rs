@@ -47,7 +47,24 @@ pub struct Find {
     pub place: Place,
 }
 
+impl Selection {
+    /// Roughly the memory that it takes.
+    pub(super) fn bytes(&self) -> usize {
+        self.path.iter().map(|step| size_of_val(step) + step.0.len()).sum()
+    }
+}
+
 impl Facts {
+    /// Roughly the memory that a copy takes.
+    pub(super) fn bytes(&self) -> usize {
+        let contexts =
+            self.members.iter().chain(&self.in_context).map(|(base, _)| base.as_ref().map_or(0, String::len));
+        let sets = self.finds.iter().map(|find| find.entity_type.len() + find.path.len()).chain(contexts);
+        let selections = self.selections.iter().map(Selection::bytes);
+        sets.chain(selections).map(|bytes| size_of::<Find>() + bytes).sum::<usize>()
+            + self.lets.len() * size_of::<Place>()
+    }
+
     /// Adds what another expression uses.
     pub fn extend(&mut self, other: &Self) {
         self.selections.extend(other.selections.iter().cloned());

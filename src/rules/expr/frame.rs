@@ -1,9 +1,9 @@
 //! The state of one evaluation.
 
 use super::budget::{Budget, owned_bytes};
+use super::library::pattern::Pattern;
 use crate::model::{Id, Name};
 use crate::rules::{Found, Stop, Value, View};
-use regex::Regex;
 use smallvec::SmallVec;
 use std::borrow::Cow;
 
@@ -17,7 +17,7 @@ pub struct Frame<'a> {
     pub(super) item: Option<Value>,
     pub(super) budget: Budget,
     /// The last computed pattern given to `matches`, so that a loop compiles it once.
-    pub(super) pattern: Option<Box<Regex>>,
+    pub(super) pattern: Option<Box<Pattern>>,
     /// Each variable has a slot of its own, as a `let` may first be needed in the middle of any loop.
     slots: SmallVec<[Option<Result<Value, Stop>>; 8]>,
 }

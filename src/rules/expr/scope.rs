@@ -7,7 +7,10 @@ use super::{Facts, Frame, Place};
 use crate::rules::{Stop, Value, View};
 use cel::IdedExpr;
 use cel::common::ast::Expr;
+use std::cell::Cell;
 use std::sync::Arc;
+
+const LETS: usize = 1_000;
 
 pub type Native = Arc<dyn Fn(&mut dyn View, &[Value]) -> Result<Value, Stop> + Send + Sync>;
 
@@ -29,6 +32,8 @@ pub struct Setting<'a> {
     pub functions: &'a [Function],
     /// The names of the file's context rules.
     pub contexts: &'a [String],
+    /// Roughly the memory that the file's expressions have taken so far, if that is to be bounded.
+    pub held_bytes: Option<&'a Cell<usize>>,
 }
 
 /// What is wrong with an expression, and where.
@@ -64,8 +69,11 @@ impl<'a> Scope<'a> {
         let mut scope = Self { setting, lets: Vec::new(), slots: 0 };
         let mut sources = Vec::new();
         for (binding, &(name, text)) in lets.iter().enumerate() {
+            let place = Place { binding: Some(binding), offset: 0 };
+            if binding == LETS {
+                return Err(CompileError { place, message: format!("a rule has at most {LETS} lets") });
+            }
             if name == "self" || (setting.item && name == "item") || scope.lets.iter().any(|other| other.0 == name) {
-                let place = Place { binding: Some(binding), offset: 0 };
                 return Err(CompileError { place, message: format!("'{name}' is already a variable") });
             }
             scope.lets.push((name.into(), None));
@@ -122,7 +130,7 @@ impl<'a> Scope<'a> {
             ("avg", 1) => Aggregate::Avg,
             _ => {
                 let message = "a rollup's field is sum(x), min(x), max(x), avg(x) or count(), with nothing around it";
-                return Err(source.error(&source.tree, message));
+                return Err(CompileError { place: Place::default(), message: message.into() });
             }
         };
         let argument = arguments.first().map(|argument| Expression::new(Compiler::new(self, &source), argument));

@@ -108,7 +108,9 @@ impl Compiler<'_> {
     pub fn note_selections(&mut self, root: &Known, names: &[(String, Place)]) {
         let mut entity_type = if let Known::Entity(kind) = root { Some(kind.clone()) } else { None };
         for first in 0..names.len() {
-            self.facts.selections.insert(Selection { entity_type: entity_type.take(), path: names[first..].to_vec() });
+            let selection = Selection { entity_type: entity_type.take(), path: names[first..].to_vec() };
+            self.hold(selection.bytes());
+            self.facts.selections.insert(selection);
         }
     }
 

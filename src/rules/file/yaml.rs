@@ -135,7 +135,7 @@ impl Reader<'_> {
         let start = span.start.byte_offset().unwrap_or_default();
         if event.tag().is_some() {
             let tag = span.tag_start().and_then(|tag| tag.byte_offset()).unwrap_or(start);
-            return Err(Mistake::at(tag, "YAML reads a leading `!` as a tag").hint(QUOTE_IT));
+            return Err(tagged(tag));
         }
         if depth > DEPTH {
             return Err(Mistake::at(start, format!("the file nests more than {DEPTH} deep")));
@@ -197,13 +197,21 @@ impl Reader<'_> {
     }
 }
 
+fn tagged(offset: usize) -> Mistake {
+    Mistake::at(offset, "YAML reads a leading `!` as a tag").hint(QUOTE_IT)
+}
+
 fn not_yaml(source: &str, error: &ScanError) -> Mistake {
     let offset = error.marker().byte_offset().unwrap_or_default();
     let mistake = Mistake::at(offset, format!("this is not valid YAML: {}", error.info()));
-    let line = source.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or_default();
+    let lines_before = error.marker().line().saturating_sub(1);
+    let line = source.lines().nth(lines_before).unwrap_or_default();
     let value = line.split_once(": ").map_or("", |(_, value)| value.trim_start());
-    if value.contains(": ") || value.starts_with(['!', '\'', '[', '{']) {
-        mistake.hint(format!("if it holds `: ` or starts with `!`, `'`, `[` or `{{`, {QUOTE_IT}"))
+    if value.starts_with('!') {
+        let before: usize = source.split_inclusive('\n').take(lines_before).map(str::len).sum();
+        tagged(before + line.len() - value.len())
+    } else if value.contains(": ") || value.starts_with(['\'', '[', '{']) {
+        mistake.hint(format!("if it holds `: ` or starts with `'`, `[` or `{{`, {QUOTE_IT}"))
     } else {
         mistake
     }

@@ -112,8 +112,14 @@ impl Body {
             Self::Projection { each, fields } => {
                 each.write_records(entity, fields, &mut Frame::new(view, entity), out)?
             }
-            Self::Set(index) => write_texts(index.keys(view, entity)?.iter().map(String::as_str), out),
-            Self::Targets(by) => write_texts(by.targets(&mut Frame::new(view, entity))?.iter().map(Id::as_str), out),
+            // An index is in no event, so it has no limit: past one, its entity would be left out of a set unseen.
+            Self::Set(index) => {
+                return index.keys(view, entity).map(|keys| write_texts(keys.iter().map(String::as_str), out));
+            }
+            Self::Targets(by) => {
+                let targets = by.targets(&mut Frame::new(view, entity));
+                return targets.map(|targets| write_texts(targets.iter().map(Id::as_str), out));
+            }
             Self::Native(rule) => rule.write(view, entity, out)?,
             Self::Share(..) => return Err(Stop::invalid("a share has no value of its own")),
         }

@@ -19,6 +19,9 @@ use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+/// The longest text that `min` and `max` take. Each candidate is kept in order, under a key that spells it.
+const EXTREME_BYTES: usize = 64 << 10;
+
 type Values = SmallVec<[Value; 2]>;
 
 pub struct Rollup {
@@ -197,6 +200,9 @@ impl Terms {
             let value =
                 argument.as_ref().map_or(Ok(Value::Number(Decimal::ONE)), |argument| argument.evaluate(frame))?;
             match (column, &value) {
+                (Column::Min | Column::Max, Value::Text(text)) if text.len() > EXTREME_BYTES => {
+                    return Err(Stop::invalid(format!("`min` and `max` take text of at most {EXTREME_BYTES} bytes")));
+                }
                 (_, Value::Null | Value::Number(_)) | (Column::Min | Column::Max, Value::Text(_)) => values.push(value),
                 (Column::Sum, _) => return Err(Stop::invalid(format!("only numbers add up, not {}", value.kind()))),
                 _ => return Err(Stop::invalid(format!("`min` and `max` take numbers or text, not {}", value.kind()))),

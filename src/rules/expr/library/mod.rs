@@ -9,7 +9,8 @@ mod entities;
 mod format;
 pub mod lists;
 mod math;
-pub mod strings;
+pub mod pattern;
+mod strings;
 pub mod time;
 
 use super::Frame;

@@ -2,12 +2,8 @@
 
 use super::{Builtin, Outcome, builtin, count, format, integer, list, position, span, text};
 use crate::rules::expr::Frame;
-use crate::rules::expr::budget::{Budget, VALUE_BYTES};
+use crate::rules::expr::budget::VALUE_BYTES;
 use crate::rules::{Stop, Value};
-use regex::Regex;
-
-/// What compiling a computed pattern costs.
-const PATTERN_STEPS: usize = 10_000;
 
 pub const TABLE: &[Builtin] = &[
     builtin("text.contains(part)", |args, _| Ok(text(&args[0])?.contains(text(&args[1])?).into())),
@@ -106,31 +102,4 @@ fn quote(args: &[Value], _: &mut Frame) -> Outcome {
     }
     out.push('"');
     Ok(out.into())
-}
-
-pub fn regex(pattern: &str) -> Result<Regex, Stop> {
-    Regex::new(pattern).map_err(|error| {
-        // The lines before the last draw the pattern.
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Stop::invalid(format!("{} is not a regular expression: {cause}", Value::from(pattern).quoted()))
-    })
-}
-
-pub fn matches(whole: &Value, regex: &Regex, budget: &mut Budget) -> Result<bool, Stop> {
-    let whole = text(whole)?;
-    budget.scan(whole.len().saturating_mul(4 + regex.as_str().len() / 8))?;
-    Ok(regex.is_match(whole))
-}
-
-pub fn matches_computed(whole: &Value, pattern: &Value, frame: &mut Frame) -> Result<bool, Stop> {
-    let pattern = text(pattern)?;
-    let compiled = match frame.pattern.take().filter(|last| last.as_str() == pattern) {
-        Some(last) => last,
-        None => {
-            frame.budget.step(PATTERN_STEPS + pattern.len())?;
-            Box::new(regex(pattern)?)
-        }
-    };
-    matches(whole, frame.pattern.insert(compiled), &mut frame.budget)
 }

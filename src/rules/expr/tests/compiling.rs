@@ -9,7 +9,7 @@ fn natives() -> [Function; 1] {
 }
 
 fn scope<'a>(functions: &'a [Function], lets: &[(&str, &str)]) -> Result<Scope<'a>, CompileError> {
-    Scope::new(Setting { self_type: Some("product"), item: true, functions, contexts: &[] }, lets)
+    Scope::new(Setting { self_type: Some("product"), item: true, functions, ..Setting::default() }, lets)
 }
 
 #[test]

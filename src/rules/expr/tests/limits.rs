@@ -34,6 +34,25 @@ fn work_and_size_are_bounded_and_nothing_outvotes_that() {
 }
 
 #[test]
+fn a_pattern_is_charged_with_its_repeats_written_out() {
+    let letters = |count| format!("lists.range({count}).map(x, 'ab').join()");
+    let (short, long) = (letters(100), letters(200_000));
+    check(&format!(
+        r"
+        {long}.matches('a[ab]{{50}}c') => false
+        {short}.matches('a[ab]{{5000}}c') => false
+        {long}.matches('a[ab]{{5000}}c') => {STEPS}
+        lists.range(500).exists(x, 'a'.matches('b' + string(x))) => false
+        lists.range(500).exists(x, 'a'.matches(r'\w{{100}}' + string(x))) => {STEPS}
+        lists.range(500).exists(x, 'a'.matches('(' + string(x))) => {STEPS}
+        self.currency.matches(self.currency.substring(3) + {}) => false
+        self.currency.matches(self.currency.substring(2) + {0}) => invalid: a regular expression is at most 16384 bytes
+        ",
+        letters(8192)
+    ));
+}
+
+#[test]
 fn a_value_of_shared_parts_is_never_walked_in_full() {
     let run = |text| run_chain("[self.price]", "[$, $, $, $]", 24, text);
     assert_eq!(run("v24 == v24"), STEPS);
@@ -71,7 +90,7 @@ fn deep_and_long_expressions_are_refused() {
 
 #[test]
 fn the_deepest_expression_takes_little_stack() {
-    // The engine nests sixteen evaluations, and a thread's stack is 2 MiB unless it asks for more.
+    // The engine nests thirteen evaluations, and a thread's stack is 2 MiB unless it asks for more.
     let loops = |inner: &str| format!("{}{inner}{}", "[1].all(x, ".repeat(60), ")".repeat(60));
     let scope = Scope::new(Setting::default(), &[("inner", &loops("self.price > 0"))]).unwrap();
     let expression = scope.compile(&loops("inner")).unwrap();
