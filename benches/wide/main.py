@@ -1,0 +1,121 @@
+"""Times Settled alone, with default settings, on many shapes of input. It checks every case's answers."""
+
+import argparse
+import os
+import random
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import commands
+import large
+import workloads
+from edits import measure
+from large import Catalog, on_catalog
+from meter import Failure, Result
+from space import Bench
+
+# In the order in which they run.
+CASES: dict[str, tuple[str, Callable[[Bench], Result]]] = {
+    "wide": ("200 fields, 10 KB, sent whole", partial(measure, workloads.wide)),
+    "skewed": ("a rollup, with hot keys", partial(measure, workloads.skewed)),
+    "calculate": ("two fields", partial(measure, workloads.calculate)),
+    "context": ("4 contexts entered or left", partial(measure, workloads.context)),
+    "assess": ("three checks", partial(measure, workloads.assess)),
+    "reference": ("links move, targets change", partial(measure, workloads.reference)),
+    "rollup-sum": ("sum and count", partial(measure, workloads.rollup_sum)),
+    "rollup-min-max": ("min and max", partial(measure, workloads.rollup_extremes)),
+    "project": ("one record each", partial(measure, partial(workloads.project, per_market=False))),
+    "project-each": ("4 records each", partial(measure, partial(workloads.project, per_market=True))),
+    "find": ("sums over sets of 10", partial(measure, workloads.find)),
+    "members": ("sizes of sets of 500", partial(measure, workloads.members)),
+    "reachable": ("groups 7 deep", partial(measure, workloads.reachable)),
+    "request-ids": ("calculate, with receipts", partial(measure, workloads.calculate, request_ids=True)),
+    "timers": ("all due at once", large.timers),
+    "eval": ("rollup-sum, with no broker", commands.evaluate),
+    "patch": ("the command, until settled", commands.round_trip),
+    "rule-change": ("every value changes", partial(on_catalog, Catalog.change_rule)),
+    "start-up": ("to the first settled patch", partial(on_catalog, Catalog.start_up)),
+    "restore": ("the same, on an empty disk", partial(on_catalog, Catalog.restore)),
+    "fan-out": (f"one rate, `--memory {large.SMALL_MEMORY_MIB}MiB`", partial(on_catalog, Catalog.fan_out)),
+}
+
+
+def scale(text: str) -> float:
+    if not 0 < float(text) <= 1000:
+        raise ValueError(text)
+    return float(text)
+
+
+def arguments() -> argparse.Namespace:
+    cases = "cases:\n" + "\n".join(f"  {name:16}{text}" for name, (text, _) in CASES.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=cases, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add, release = parser.add_argument, Path(__file__).resolve().parents[2] / "target/release/settled"
+    add("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CASE", help="default: all")
+    add("--scale", nargs="+", type=scale, default=[1, 10], help="multiplies the size of the input (default: 1 10)")
+    add("--settled", type=Path, default=release, help="the binary to measure")
+    add("--profile", type=Path, metavar="DIR", help="run `perf record` on each timed part, into DIR/CASE-SCALE.data")
+    options = parser.parse_args()
+    if not options.settled.is_file():
+        parser.error(f"there is no binary at {options.settled}: run `make build`")
+    return options
+
+
+def cells(result: Result | None) -> list[str]:
+    if result is None:
+        return ["**failed**", "", ""]
+    rate = result.figure or f"{result.count / result.seconds / 1000:,.1f}k/s"
+    over = " **over**" * (result.peak_mib > result.budget_mib)
+    return [f"{rate} ({result.seconds:.2f} s)", f"{result.cpu_seconds:.2f}", f"{result.peak_mib:,.0f}{over}"]
+
+
+def run(name: str, bench: Bench) -> Result | None:
+    print(f"{name}, scale {bench.scale:g}: ", end="", file=sys.stderr, flush=True)
+    started = time.monotonic()
+    random.seed(name)
+    try:
+        result = CASES[name][1](bench)
+    except Failure as failure:
+        print(f"failed: {failure}", file=sys.stderr)
+        return None
+    print("{}, {} s of CPU, {} MiB".format(*cells(result)), f"[{time.monotonic() - started:.0f} s]", file=sys.stderr)
+    return result
+
+
+def markdown(scales: list[float], results: dict[str, list[Result | None]]) -> str:
+    head = ["Case", "Is", f"Input at scale {scales[0]:g}"]
+    head += [title for each in scales for title in [f"Scale {each:g}", "CPU, s", "Peak, MiB"]]
+    rows = [head, ["---"] * len(head)]
+    for name, runs in results.items():
+        size = f"{runs[0].count:,} {runs[0].unit}" if runs[0] else ""
+        rows.append([name, CASES[name][0], size, *(cell for result in runs for cell in cells(result))])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main() -> int:
+    options = arguments()
+    new_bench = partial(Bench, options.settled.resolve(), os.environ["SETTLED_TEST_BROKERS"])
+    scales = list(dict.fromkeys(options.scale))
+    print("Warming the broker up with ", end="", file=sys.stderr)
+    if run("calculate", new_bench(min(1, *scales), ExitStack())) is None:
+        sys.exit("The warm-up failed, so nothing was measured.")
+    results: dict[str, list[Result | None]] = {name: [] for name in CASES if name in options.cases}
+    for each in scales:
+        with ExitStack() as shared:
+            bench = new_bench(each, shared)
+            for name, runs in results.items():
+                if options.profile:
+                    options.profile.mkdir(parents=True, exist_ok=True)
+                    bench.profile = options.profile / f"{name}-{each:g}.data"
+                runs.append(run(name, bench))
+    print(markdown(scales, results))
+    return int(any(None in runs for runs in results.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
