@@ -1,20 +1,20 @@
 """Cases that time a command."""
 
-import json
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
+import orjson
 import workloads
 from edits import check_events
 from meter import Meter, Result, require
 from space import Bench, check_event, new_space
 
-from topics import encode, in_batches
+from topics import in_batches
 
-ROUND_TRIPS = 10
+ROUND_TRIPS = 9
 
 
 def evaluate(bench: Bench) -> Result:
@@ -24,9 +24,9 @@ def evaluate(bench: Bench) -> Result:
         rules, patches, events = (Path(folder, name) for name in ["rules.yaml", "patches.jsonl", "events.jsonl"])
         rules.write_text(work.rules)
         edits = bench.scaled(work.patches)
-        with patches.open("w") as file:
-            file.writelines(encode(patch) + "\n" for patch in in_batches(work.facts.items(), 1))
-            file.writelines(encode(patch) + "\n" for patch in work.edits(edits))
+        with patches.open("wb") as file:
+            file.writelines(orjson.dumps(patch) + b"\n" for patch in in_batches(work.facts.items(), 1))
+            file.writelines(orjson.dumps(patch) + b"\n" for patch in work.edits(edits))
         with events.open("w") as file:
             command = [str(bench.binary), "eval", "--strict", "--rules", str(rules), str(patches)]
             process = subprocess.Popen(command, env=bench.env(), stdout=file)
@@ -35,8 +35,8 @@ def evaluate(bench: Bench) -> Result:
             time.sleep(0.005)
         result = meter.stop(len(work.facts) + edits, "patches")
         require("the exit status", process.wait(), 0)
-        with events.open() as file:
-            check_events(work, {event["id"]: event for event in map(json.loads, file)})
+        with events.open("rb") as file:
+            check_events(work, {event["id"]: event for event in map(orjson.loads, file)})
     return result
 
 
@@ -49,7 +49,7 @@ def round_trip(bench: Bench) -> Result:
         meter = space.meter()
         for patch in work.edits(ROUND_TRIPS):
             since, started = space.offsets(), time.monotonic()
-            receipt = json.loads(space.command("patch", "-", "--wait", "settled", stdin=encode(patch)))
+            receipt = orjson.loads(space.command("patch", "-", "--wait", "settled", stdin=orjson.dumps(patch).decode()))
             seconds.append(time.monotonic() - started)
             space.settle(1)
             require("the receipt", (receipt["status"], receipt["tx"]), ("committed", space.head))

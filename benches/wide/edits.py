@@ -1,10 +1,10 @@
 """Cases that time a backlog of edits to loaded entities."""
 
-import json
 from collections.abc import Callable
 from contextlib import closing
 from itertools import islice
 
+import orjson
 from meter import Result, require
 from space import EVENTS, Bench, Space, check_event, new_space
 from workloads import Workload
@@ -36,11 +36,11 @@ def measure(make: Callable[[Bench], Workload], bench: Bench, request_ids: bool =
 
 
 def newest(space: Space, consumer: str) -> dict[str, Json]:
-    return {key: json.loads(value) for key, value in dict(space.records(consumer, {})).items() if value is not None}
+    return {key: orjson.loads(value) for key, value in dict(space.records(consumer, {})).items() if value is not None}
 
 
 def check_events(work: Workload, events: dict[str, Json]) -> None:
-    require("the entities that lack an event, or should", events.keys() ^ work.facts.keys(), set())
+    require("the entities whose event is missing or unexpected", events.keys() ^ work.facts.keys(), set())
     answers = work.answers()
     for entity, fields in work.facts.items():
         check_event(events[entity], fields, answers.get(entity, {}))
@@ -50,7 +50,7 @@ def check_receipts(space: Space, count: int) -> None:
     """Each request has one, with a transaction of its own."""
     with closing(topics.reader(space.bench.brokers, f"{space.name}.receipts", {"0": 0})) as consumer:
         # The first is that of the rules.
-        receipts = [json.loads(it.value() or b"") for it in islice(topics.records(consumer), 1, count + 1)]
+        receipts = [orjson.loads(it.value() or b"") for it in islice(topics.records(consumer), 1, count + 1)]
     missing = {f"request-{number + 1}" for number in range(count)} - {it["requestId"] for it in receipts}
     require("the requests with no receipt", missing, set())
     for tx, receipt in enumerate(receipts, space.head - count + 1):

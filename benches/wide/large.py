@@ -82,7 +82,7 @@ class Catalog:
 
     def start_up(self) -> Result:
         result = self.restart(keep_disk=True)
-        result.figure = "kept disk"
+        result.figure = "ready"
         return result
 
     def restore(self) -> Result:

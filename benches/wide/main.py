@@ -1,6 +1,7 @@
 """Times Settled alone, with default settings, on many shapes of input. It checks every case's answers."""
 
 import argparse
+import gc
 import os
 import random
 import sys
@@ -42,6 +43,8 @@ CASES: dict[str, tuple[str, Callable[[Bench], Result]]] = {
     "restore": ("the same, on an empty disk", partial(on_catalog, Catalog.restore)),
     "fan-out": (f"one rate, `--memory {large.SMALL_MEMORY_MIB}MiB`", partial(on_catalog, Catalog.fan_out)),
 }
+# A new broker is slow, on its paths for small records and for large ones.
+WARM_UP = ["project", "wide"]
 
 
 def scale(text: str) -> float:
@@ -77,6 +80,7 @@ def cells(result: Result | None) -> list[str]:
 def run(name: str, bench: Bench) -> Result | None:
     print(f"{name}, scale {bench.scale:g}: ", end="", file=sys.stderr, flush=True)
     started = time.monotonic()
+    gc.collect()
     random.seed(name)
     try:
         result = CASES[name][1](bench)
@@ -99,11 +103,14 @@ def markdown(scales: list[float], results: dict[str, list[Result | None]]) -> st
 
 def main() -> int:
     options = arguments()
+    # Collecting among millions of small dicts would take much of the time, so it is done between cases.
+    gc.disable()
     new_bench = partial(Bench, options.settled.resolve(), os.environ["SETTLED_TEST_BROKERS"])
     scales = list(dict.fromkeys(options.scale))
-    print("Warming the broker up with ", end="", file=sys.stderr)
-    if run("calculate", new_bench(min(1, *scales), ExitStack())) is None:
-        sys.exit("The warm-up failed, so nothing was measured.")
+    for name in WARM_UP:
+        print("Warming the broker up with ", end="", file=sys.stderr)
+        if run(name, new_bench(min(1, *scales), ExitStack())) is None:
+            sys.exit("The warm-up failed, so nothing was measured.")
     results: dict[str, list[Result | None]] = {name: [] for name in CASES if name in options.cases}
     for each in scales:
         with ExitStack() as shared:

@@ -1,6 +1,5 @@
 """A new space on the broker, and the one instance of the real binary that runs it."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -12,6 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import orjson
 from meter import Failure, Meter, Result, require
 
 import topics
@@ -91,7 +91,7 @@ class Space:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not all(map(covers, self.watermarks.values())):
             if (message := self.feed.poll(0.2)) and not message.error():
-                watermark = json.loads(message.value() or b"")
+                watermark = orjson.loads(message.value() or b"")
                 self.watermarks[watermark["consumer"]] = watermark
             elif self.process.poll() is not None or time.monotonic() > deadline:
                 last_words = (self.folder / "log").read_text()[-500:]
@@ -130,7 +130,7 @@ class Space:
         return topics.read(self.bench.brokers, f"{self.name}.{topic}", since, self.offsets(consumer))
 
     def events(self, since: Offsets) -> Iterator[Json]:
-        return (json.loads(value or b"") for _, value in self.records(EVENTS, since))
+        return (orjson.loads(value or b"") for _, value in self.records(EVENTS, since))
 
 
 @contextmanager

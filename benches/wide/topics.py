@@ -1,12 +1,12 @@
 """The benchmark's side of Kafka: backlogs in, and committed records out."""
 
-import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any
 
+import orjson
 from confluent_kafka import Consumer, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from meter import Failure
@@ -17,8 +17,6 @@ Offsets = dict[str, int]
 
 PATIENCE_SECONDS = 600
 LOAD_BATCH = 500
-
-encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def in_batches(entities: Iterable[tuple[str, Json]], size: int = LOAD_BATCH) -> Iterator[Json]:
@@ -53,16 +51,16 @@ class Backlog:
         count = 0
         for count, patch in enumerate(patches, 1):
             headers: Any = [("request-id", f"request-{count}")] if request_ids else None
-            while not self.offer(next(iter(patch)), encode(patch), headers):
+            while not self.offer(next(iter(patch)), orjson.dumps(patch), headers):
                 self.producer.poll(0.05)
             if count % 1000 == 0:
                 self.producer.poll(0)
         self.producer.flush()
         return count
 
-    def offer(self, key: str, value: str, headers: Any) -> bool:
+    def offer(self, key: str, value: bytes, headers: Any) -> bool:
         try:
-            self.producer.produce(self.topic, value.encode(), key.encode(), headers=headers)
+            self.producer.produce(self.topic, value, key.encode(), headers=headers)
         except BufferError:
             return False
         return True
