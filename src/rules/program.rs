@@ -1,7 +1,8 @@
 //! A rules file compiled to nodes: the units that the engine evaluates, one entity at a time.
 
+use super::error::Mistake;
 use super::kinds::Body;
-use super::{Extensions, RulesError, Stop, Value, View, compile};
+use super::{Extensions, RulesError, Stop, Value, View, compile, expr};
 use crate::model::{Id, Name};
 use smallvec::SmallVec;
 
@@ -14,7 +15,9 @@ impl Program {
     /// Compiles a rules file together with the native rules. Empty text is a file with no rules.
     pub fn compile(source: &str, extensions: &Extensions) -> Result<Self, RulesError> {
         let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let nodes = compile::nodes(&source, extensions).map_err(|mistake| mistake.locate(&source))?;
+        let nodes = expr::on_large_stack(|| compile::nodes(&source, extensions));
+        let nodes =
+            nodes.unwrap_or_else(|cause| Err(Mistake::at(0, cause))).map_err(|mistake| mistake.locate(&source))?;
         Ok(Self { nodes })
     }
 }

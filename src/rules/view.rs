@@ -33,7 +33,7 @@ pub trait View {
 }
 
 /// Where a path led.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Found {
     Value(Value),
     /// The entity or object that should hold `path[depth]` does not.
@@ -45,6 +45,14 @@ pub enum Found {
         depth: usize,
         value: Value,
     },
+}
+
+impl Found {
+    /// The value at the end of the path, or the one that stopped it.
+    #[inline]
+    pub fn value(&self) -> Option<&Value> {
+        if let Self::Value(value) | Self::Stopped { value, .. } = self { Some(value) } else { None }
+    }
 }
 
 /// One column of a rollup, over the contributors whose value was not null.

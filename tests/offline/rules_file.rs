@@ -278,7 +278,7 @@ fn a_file_is_bounded() {
 fn what_a_short_file_compiles_to_is_bounded() {
     let entries = |count: usize, text: &str| (0..count).map(|n| format!("v{n}: \"{text}\", ")).collect::<String>();
     let rule =
-        |lets: &str, fields: &str| file(&format!("{{calculate: a, for: t, let: {{{lets}}}, fields: {{{fields}}}}}"));
+        |lets: &str, fields: &str| file(&format!("{{calculate: c, for: t, let: {{{lets}}}, fields: {{{fields}}}}}"));
     assert_eq!(signatures(&rule(&entries(1_000, "1"), "x: v0")).len(), 1);
     assert!(error(&rule(&entries(1_001, "1"), "x: v0")).ends_with("a rule has at most 1000 lets"));
 

@@ -2,6 +2,7 @@
 
 use super::budget::{Budget, owned_bytes};
 use super::library::pattern::Pattern;
+use super::memo::Memo;
 use crate::model::{Id, Name};
 use crate::rules::{Found, Stop, Value, View};
 use smallvec::SmallVec;
@@ -9,6 +10,8 @@ use std::borrow::Cow;
 
 /// What a call of the view costs, before the size of its answer.
 pub(super) const READ_STEPS: usize = 4;
+/// How many reads an evaluation makes before it starts to remember their answers.
+const PLAIN_READS: u32 = 500;
 
 /// The view, `self`, `item`, the `let`s evaluated so far and the budget. Use it with the expressions of one scope.
 pub struct Frame<'a> {
@@ -18,6 +21,8 @@ pub struct Frame<'a> {
     pub(super) budget: Budget,
     /// The last computed pattern given to `matches`, so that a loop compiles it once.
     pub(super) pattern: Option<Box<Pattern>>,
+    reads: u32,
+    memo: Option<Box<Memo>>,
     /// Each variable has a slot of its own, as a `let` may first be needed in the middle of any loop.
     slots: SmallVec<[Option<Result<Value, Stop>>; 8]>,
 }
@@ -26,7 +31,16 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn new(view: &'a mut dyn View, entity: &'a Id) -> Self {
         let entity = Cow::Borrowed(entity);
-        Self { view, entity, item: None, budget: Budget::EVALUATION, pattern: None, slots: SmallVec::new() }
+        Self {
+            view,
+            entity,
+            item: None,
+            budget: Budget::EVALUATION,
+            pattern: None,
+            reads: 0,
+            memo: None,
+            slots: SmallVec::new(),
+        }
     }
 
     pub fn view(&mut self) -> &mut dyn View {
@@ -64,20 +78,31 @@ impl<'a> Frame<'a> {
     /// Follows a path from an entity, or from `self`.
     #[inline]
     pub(super) fn read(&mut self, entity: Option<&Id>, path: &[Name]) -> Result<Found, Stop> {
-        let found = self.view.read(entity.unwrap_or(&self.entity), path)?;
-        self.paid(if let Found::Value(value) = &found { Some(value) } else { None })?;
+        let entity = entity.unwrap_or(&self.entity);
+        let found = match &mut self.memo {
+            None => self.view.read(entity, path)?,
+            Some(memo) => memo.read(self.view, entity, path, &mut self.budget)?,
+        };
+        self.paid(found.value())?;
         Ok(found)
     }
 
     /// A source field whose name comes from data.
     pub(super) fn field(&mut self, entity: &Id, name: &str) -> Result<Option<Value>, Stop> {
-        let found = self.view.field(entity, name)?;
+        let found = match &mut self.memo {
+            None => self.view.field(entity, name)?,
+            Some(memo) => memo.field(self.view, entity, name, &mut self.budget)?,
+        };
         self.paid(found.as_ref())?;
         Ok(found)
     }
 
     #[inline]
     fn paid(&mut self, answer: Option<&Value>) -> Result<(), Stop> {
+        self.reads += 1;
+        if self.reads == PLAIN_READS {
+            self.memo = Some(Box::default());
+        }
         self.budget.step(READ_STEPS)?;
         self.budget.scan(answer.map_or(0, owned_bytes))
     }

@@ -14,6 +14,7 @@ mod facts;
 mod frame;
 mod library;
 mod loops;
+mod memo;
 mod operators;
 mod parse;
 mod path;
@@ -25,5 +26,6 @@ mod tests;
 
 pub use facts::{Facts, Find, Place, Selection};
 pub use frame::Frame;
+pub(super) use parse::on_large_stack;
 pub use scope::{Aggregate, CompileError, Expression, Function, Native, Scope, Setting};
 pub use sets::{base_of, context_node, find_node, index_keys, members_node, sought_keys};

@@ -5,12 +5,34 @@ use crate::model::number;
 use cel::common::ast::{Expr, SourceInfo, operators};
 use cel::{Env, IdedExpr, ParseError};
 use rust_decimal::Decimal;
+use std::cell::Cell;
+use std::{panic, thread};
 
 const TEXT_BYTES: usize = 64 << 10;
 /// The most brackets within each other, and the most operators in a chain.
 const NESTING: u16 = 64;
 /// Unoptimised, the parser overflows an ordinary thread's stack well before [`NESTING`].
 const STACK_BYTES: usize = 64 << 20;
+
+thread_local! {
+    static HAS_LARGE_STACK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` on a stack that the parser cannot overflow. Around many parses, it saves starting a thread for each.
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, String> {
+    if HAS_LARGE_STACK.get() {
+        return Ok(work());
+    }
+    let work = || {
+        HAS_LARGE_STACK.set(true);
+        work()
+    };
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|cause| format!("cannot start the parser's thread: {cause}"))?;
+        Ok(thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    })
+}
 
 /// A parsed expression. No macro is expanded: each is a plain call.
 pub struct Source {
@@ -33,10 +55,7 @@ impl Source {
             let parser = Env::default().parser().enable_ident_escape_syntax(true);
             parser.max_recursion_depth(NESTING).parse_with_source_info(text)
         };
-        let parsed = std::thread::scope(|scope| {
-            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse).map(|thread| thread.join())
-        });
-        match parsed.map_err(|cause| error(0, format!("cannot start the parser's thread: {cause}")))? {
+        match on_large_stack(|| panic::catch_unwind(parse)).map_err(|cause| error(0, cause))? {
             Ok(Ok((tree, info))) => Ok(Self { tree, info, binding }),
             Ok(Err(failure)) => {
                 let (offset, message) = explain(text, &failure.errors);

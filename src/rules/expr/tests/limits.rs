@@ -53,6 +53,16 @@ fn a_pattern_is_charged_with_its_repeats_written_out() {
 }
 
 #[test]
+fn a_long_loop_stops_asking_the_view_for_what_it_has_read() {
+    let mut view = shop();
+    let reads =
+        "[self.price, self.?absent.orValue(1), self.category.offer.percent, self[name], self[?name + 's'].orValue(2)]";
+    let text = format!("sum(lists.range(10000).map(x, 'price').map(name, sum({reads})))");
+    assert_eq!(view.run(&text), "528000");
+    assert!(view.log.len() < 1_000, "{}", view.log.len());
+}
+
+#[test]
 fn a_value_of_shared_parts_is_never_walked_in_full() {
     let run = |text| run_chain("[self.price]", "[$, $, $, $]", 24, text);
     assert_eq!(run("v24 == v24"), STEPS);
