@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -30,13 +31,22 @@ class Result:
     budget_mib: int = 1024
 
 
+def attach_perf(pid: int, profile: Path) -> subprocess.Popen[bytes]:
+    """The process is held meanwhile, or perf would miss the threads that it starts."""
+    command = ["perf", "record", "--quiet", "--no-buildid", "-e", "cpu-clock", "-F", "999", "-p", str(pid)]
+    os.kill(pid, signal.SIGSTOP)
+    perf = subprocess.Popen([*command, "-o", profile])
+    time.sleep(0.5)
+    os.kill(pid, signal.SIGCONT)
+    return perf
+
+
 class Meter:
     """Follows one process from now until `stop`. With a path, `perf` writes its profile there."""
 
     def __init__(self, pid: int, profile: Path | None) -> None:
         self.folder = Path(f"/proc/{pid}")
-        perf = ["perf", "record", "--quiet", "--no-buildid", "-e", "cpu-clock", "-F", "999", "-p", str(pid)]
-        self.perf = subprocess.Popen([*perf, "-o", profile]) if profile else None
+        self.perf = attach_perf(pid, profile) if profile else None
         # Makes the kernel count the peak from here.
         (self.folder / "clear_refs").write_text("5")
         self.peak_mib = 0.0
