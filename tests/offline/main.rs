@@ -8,6 +8,7 @@ mod events;
 mod examples;
 mod known_faults;
 mod limits;
+mod manual;
 mod patches;
 mod rules_file;
 mod rules_kinds;

@@ -126,6 +126,8 @@ fn where_yaml_would_misread_an_expression_the_error_says_to_quote_it() {
     let ternary = when("self.a ? true : false");
     assert!(ternary.starts_with("line 4, column 23: this is not valid YAML: "), "{ternary}");
     assert!(ternary.ends_with("put the expression in double quotes"), "{ternary}");
+    let pasted = error(&file("context:\u{a0}a\n  for: t\n"));
+    assert!(pasted.ends_with("holds a no-break space, which YAML does not take for a space"), "{pasted}");
     assert_eq!(when(""), "line 4, column 3: `when` must be an expression, but is empty");
     assert_eq!(
         error(&file("{calculate: a, for: t, fields: {net: round(self.x, 2)}}")),

@@ -210,6 +210,9 @@ fn not_yaml(source: &str, error: &ScanError) -> Mistake {
     if value.starts_with('!') {
         let before: usize = source.split_inclusive('\n').take(lines_before).map(str::len).sum();
         tagged(before + line.len() - value.len())
+    } else if source.lines().take(lines_before + 1).skip(lines_before.saturating_sub(1)).any(|it| it.contains('\u{a0}'))
+    {
+        mistake.hint("this line or the one before holds a no-break space, which YAML does not take for a space")
     } else if value.contains(": ") || value.starts_with(['\'', '[', '{']) {
         mistake.hint(format!("if it holds `: ` or starts with `'`, `[` or `{{`, {QUOTE_IT}"))
     } else {
