@@ -9,8 +9,8 @@ from space import Bench
 
 from topics import LOAD_BATCH, Json
 
-ENTITIES = 50_000
-PATCHES = 150_000
+ENTITIES = 30_000
+PATCHES = 100_000
 MARKETS = ["dk", "no", "se", "fi"]
 
 # By id.
@@ -137,7 +137,7 @@ def wide(bench: Bench) -> Workload:
 
 def reference(bench: Bench) -> Workload:
     """Products change brand, and one patch in 100 renames a brand of about 50 products."""
-    count, brands = bench.scaled(ENTITIES), bench.scaled(1000)
+    count, brands = bench.scaled(ENTITIES), bench.scaled(ENTITIES // 50)
     facts = entities("brand", brands, lambda: {"name": f"Brand {below(10**9)}", "logo": "logo.svg"})
     facts |= entities("product", count, lambda: {"brand": link("brand", brands)})
 
@@ -186,7 +186,7 @@ def rollup_sum(bench: Bench, pick: Callable[[int], int] = below) -> Workload:
 
 
 def skewed(bench: Bench) -> Workload:
-    """At the usual size one line gets a quarter of the edits, and one order has 42% of the lines."""
+    """At the usual size one line gets over a quarter of the edits, and one order has 42% of the lines."""
     return rollup_sum(bench, lambda among: int(among * random.random() ** 8))
 
 
@@ -204,7 +204,7 @@ def find(bench: Bench) -> Workload:
 
 def members(bench: Bench) -> Workload:
     """Customers move among segments of about 500, each of which counts its members."""
-    count, segments = bench.scaled(ENTITIES), bench.scaled(100)
+    count, segments = bench.scaled(ENTITIES), bench.scaled(ENTITIES // 500)
     facts = entities("segment", segments, lambda: {"open": True})
     facts |= entities("customer", count, lambda: {"segment": str(below(segments))})
     rules = """rules:
