@@ -40,7 +40,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<(), Error> {
         ),
         json!({
             "space": space, "partitions": partitions, "shards": shards,
-            "topics": Topic::FIXED.map(|topic| topic.name(space)),
+            "topics": Topic::FIXED.map(|topic| client.log().name(topic)),
         }),
     )
 }

@@ -12,6 +12,7 @@ mod input;
 mod output;
 mod patch;
 mod receipt;
+mod reshard;
 mod rules;
 mod run;
 mod schema;
@@ -43,6 +44,8 @@ enum Command {
     Init(init::Args),
     /// Run the processor; start more to share the shards
     Run(run::Args),
+    /// Change the number of shards, while no instance is running
+    Reshard(reshard::Args),
     /// Check, apply or show rules
     Rules(rules::Args),
     /// Send one patch and print its receipt
@@ -78,6 +81,7 @@ pub fn main(extensions: Extensions) -> ExitCode {
     let outcome = match command {
         Command::Init(args) => init::run(args, &mut context),
         Command::Run(args) => run::run(args, &mut context),
+        Command::Reshard(args) => reshard::run(args, &mut context),
         Command::Rules(args) => rules::run(args, &mut context),
         Command::Patch(args) => patch::run(args, &mut context),
         Command::Eval(args) => eval::run(args, &mut context),

@@ -53,7 +53,7 @@ impl Args {
     }
 }
 
-fn memory_bytes(text: &str) -> Result<usize, String> {
+pub fn memory_bytes(text: &str) -> Result<usize, String> {
     let size = text.parse().ok().filter(|size: &ByteSize| *size >= LEAST_MEMORY);
     size.and_then(|size| usize::try_from(size.as_u64()).ok())
         .ok_or_else(|| format!("write a size of at least {LEAST_MEMORY} with its unit, such as 512MiB or 4GiB"))
@@ -91,7 +91,7 @@ pub fn stop_on_signal() -> Result<Arc<AtomicBool>, Error> {
     Ok(stop)
 }
 
-fn start_logs(level: LevelFilter, as_json: bool) {
+pub fn start_logs(level: LevelFilter, as_json: bool) {
     let logs = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_writer(io::stderr);
     // Reporting a failed write would panic where standard error is a closed pipe.
     let logs = logs.log_internal_errors(false);

@@ -5,7 +5,7 @@ use super::context::Context;
 use super::native::{self, Found};
 use super::settings::{Settings, creation_error};
 use super::topics::{self, TopicSettings};
-use crate::log::{Edge, Layout, LogError, Offsets, Topic, Wanted};
+use crate::log::{Edge, FIRST_GENERATION, Layout, LogError, Offsets, Topic, Wanted};
 use crate::model::Name;
 use futures_executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
@@ -21,6 +21,7 @@ const REPLICAS: u32 = 3;
 
 pub struct Admin {
     settings: Settings,
+    pub generation: u32,
     client: AdminClient<Context>,
     /// Which end a client is told of depends on its isolation level.
     committed: BaseConsumer<Context>,
@@ -28,21 +29,56 @@ pub struct Admin {
 }
 
 impl Admin {
-    pub fn connect(settings: Settings) -> Result<Self, LogError> {
+    /// With no generation given, it takes the one in use.
+    pub fn connect(settings: Settings, generation: Option<u32>) -> Result<Self, LogError> {
+        settings.check()?;
         let consumer = |isolation| {
             let config = settings.config(&[("isolation.level", isolation)]);
             config.create_with_context(Context::default()).map_err(creation_error)
         };
         let client = settings.config(&[]).create_with_context(Context::default()).map_err(creation_error)?;
         let (committed, uncommitted) = (consumer("read_committed")?, consumer("read_uncommitted")?);
-        let admin = Self { settings, client, committed, uncommitted };
+        let mut admin = Self { settings, generation: FIRST_GENERATION, client, committed, uncommitted };
         admin.brokers(CONNECT_TIMEOUT)?;
+        admin.generation = match generation {
+            Some(generation) => generation,
+            // This spares most spaces a list of all the cluster's topics.
+            None if matches!(admin.find(Topic::State), Ok(Some(_))) => FIRST_GENERATION,
+            None => admin.generations()?.first().copied().unwrap_or(FIRST_GENERATION),
+        };
         Ok(admin)
+    }
+
+    pub fn generations(&self) -> Result<Vec<u32>, LogError> {
+        let all = self.client.inner().fetch_metadata(None, REQUEST_TIMEOUT).map_err(|error| self.unreachable(error))?;
+        let number = |name: &str| {
+            let generation = name.rsplit('.').next()?.parse().ok()?;
+            (Topic::State.name_in(&self.settings.space, generation) == name).then_some(generation)
+        };
+        let mut generations: Vec<_> = all.topics().iter().filter_map(|topic| number(topic.name())).collect();
+        generations.sort_unstable();
+        Ok(generations)
+    }
+
+    /// Creates this generation's state topic, which must be new.
+    pub fn create_state(&self, layout: Layout) -> Result<(), LogError> {
+        let created = self.create(&[Topic::State], layout, Some(self.describe(Topic::Consistent)?.replicas))?;
+        let taken = || LogError::failed(format!("create {}", self.name(Topic::State)), "another reshard is running");
+        (created > 0).then_some(()).ok_or_else(taken)
     }
 
     pub fn init(&self, wanted: Wanted) -> Result<Layout, LogError> {
         let (events, patches) = (self.find(Topic::Consistent)?, self.find(Topic::Patches)?);
         let shards = self.find(Topic::State)?.map(|found| found.partitions);
+        // An empty state topic in its place would be taken for the truth.
+        if shards.is_none() && self.find(Topic::Changelog)?.is_some() && self.is_written(Topic::Changelog)? {
+            // Its creator may have been another instance, between the two looks.
+            self.describe(Topic::State).map_err(|error| match error {
+                LogError::Missing { topic, .. } => LogError::StateLost(topic),
+                other => other,
+            })?;
+            return self.init(wanted);
+        }
         let replicas = wanted.replication.or(events.as_ref().map(|found| found.replicas));
         // A patches topic that was made by hand sets the default.
         let wanted_partitions =
@@ -56,7 +92,7 @@ impl Admin {
     pub fn create_projection(&self, name: Name) -> Result<(), LogError> {
         let events = self.describe(Topic::Consistent)?;
         let layout = Layout { partitions: events.partitions, shards: 1 };
-        self.create(&[Topic::Projection(name)], layout, Some(events.replicas))
+        self.create(&[Topic::Projection(name)], layout, Some(events.replicas)).map(drop)
     }
 
     pub fn check_projection(&self, name: Name) -> Result<(), LogError> {
@@ -100,7 +136,16 @@ impl Admin {
     }
 
     pub fn describe(&self, topic: Topic) -> Result<Found, LogError> {
-        self.find(topic)?.ok_or_else(|| LogError::missing(topic, &self.settings.space))
+        match (self.find(topic)?, topic) {
+            (Some(found), _) => Ok(found),
+            (None, Topic::State) if self.generations()?.first() > Some(&self.generation) => Err(LogError::Resharded),
+            (None, Topic::State) => Err(LogError::Missing { topic: self.name(topic), command: "init" }),
+            (None, _) => Err(LogError::missing(topic, &self.settings.space)),
+        }
+    }
+
+    fn is_written(&self, topic: Topic) -> Result<bool, LogError> {
+        Ok(self.offsets(topic, Edge::End)?.values().any(|&end| end > 0))
     }
 
     pub fn tombstone_retention(&self) -> Result<Duration, LogError> {
@@ -132,7 +177,7 @@ impl Admin {
     }
 
     fn name(&self, topic: Topic) -> String {
-        topic.name(&self.settings.space)
+        topic.name_in(&self.settings.space, self.generation)
     }
 
     fn unreachable(&self, error: impl ToString) -> LogError {
@@ -176,8 +221,8 @@ impl Admin {
         }
     }
 
-    /// Creates those that are missing, and checks them all.
-    fn create(&self, all: &[Topic], layout: Layout, replicas: Option<u32>) -> Result<(), LogError> {
+    /// Creates those that are missing, and checks them all. Returns how many it created.
+    fn create(&self, all: &[Topic], layout: Layout, replicas: Option<u32>) -> Result<usize, LogError> {
         let mut missing = Vec::new();
         for &topic in all {
             match self.find(topic)? {
@@ -186,7 +231,7 @@ impl Admin {
             }
         }
         if missing.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         let replicas = replicas.map_or_else(|| self.brokers(REQUEST_TIMEOUT).map(|count| count.min(REPLICAS)), Ok)?;
         let plan = |&topic: &Topic| Ok((topic, self.name(topic), topics::for_new(topic, replicas)?));
@@ -199,6 +244,7 @@ impl Admin {
         });
         let answers = block_on(self.client.create_topics(&requests.collect::<Vec<_>>(), &options()));
         let answers = answers.map_err(|error| LogError::failed("create the topics", error))?;
+        let created = answers.iter().flatten().count();
         for (answer, &topic) in answers.into_iter().zip(&missing) {
             match answer {
                 Ok(name) => tracing::info!("created the topic {name}"),
@@ -213,7 +259,8 @@ impl Admin {
                 }
             }
         }
-        missing.into_iter().try_for_each(|topic| self.await_new(topic, layout.partitions_of(topic)))
+        missing.into_iter().try_for_each(|topic| self.await_new(topic, layout.partitions_of(topic)))?;
+        Ok(created)
     }
 
     /// The brokers hear of a new topic a moment after its creation is answered.

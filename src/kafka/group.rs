@@ -59,12 +59,12 @@ pub struct ShardGroup {
 }
 
 impl ShardGroup {
-    pub fn join(settings: &Settings, instance: &str) -> Result<Self, LogError> {
+    pub fn join(settings: &Settings, generation: u32, instance: &str) -> Result<Self, LogError> {
         let name = format!("{}.shards", settings.space);
         let config = settings.config(&[
             ("group.id", &name),
             // After `kill -9`, the restarted instance takes its own place without waiting for the session to end.
-            ("group.instance.id", instance),
+            ("group.instance.id", &format!("{instance}.{generation}")),
             ("group.protocol", "classic"),
             ("partition.assignment.strategy", "cooperative-sticky"),
             ("session.timeout.ms", SESSION_MS),
@@ -75,7 +75,7 @@ impl ShardGroup {
         let consumer: BaseConsumer<_> = config.create_with_context(Assignment::default()).map_err(creation_error)?;
         let failed = |error| LogError::failed(format!("join the group {name}"), error);
         // With no broker connected yet, the search for the group's coordinator would wait a second to try again.
-        let state = Topic::State.name(&settings.space);
+        let state = Topic::State.name_in(&settings.space, generation);
         consumer.fetch_metadata(Some(&state), super::REQUEST_TIMEOUT).map_err(failed)?;
         consumer.subscribe(&[&state]).map_err(failed)?;
         Ok(Self { consumer, name })

@@ -16,7 +16,8 @@ mod writer;
 pub use settings::Settings;
 
 use crate::log::{
-    Bell, Description, Edge, Header, Layout, Log, LogError, Membership, Offsets, Reader, Topic, Wanted, Writer,
+    Bell, Description, Edge, FIRST_GENERATION, Generations, Header, Layout, Log, LogError, Membership, Offsets, Reader,
+    Topic, Wanted, Writer,
 };
 use crate::model::Name;
 use admin::Admin;
@@ -32,9 +33,27 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Fails within seconds, with the cause, if no broker answers.
 pub fn connect(settings: Settings) -> Result<Arc<dyn Log>, LogError> {
-    settings.check()?;
-    let admin = Admin::connect(settings.clone())?;
-    Ok(Arc::new(Kafka { settings, admin, appender: Appender::default(), cursors: CursorGroups::default() }))
+    settings.current()
+}
+
+impl Generations for Settings {
+    fn all(&self) -> Result<Vec<u32>, LogError> {
+        Admin::connect(self.clone(), Some(FIRST_GENERATION))?.generations()
+    }
+
+    fn current(&self) -> Result<Arc<dyn Log>, LogError> {
+        Ok(Kafka::on(self, Admin::connect(self.clone(), None)?))
+    }
+
+    fn open(&self, generation: u32) -> Result<Arc<dyn Log>, LogError> {
+        Ok(Kafka::on(self, Admin::connect(self.clone(), Some(generation))?))
+    }
+
+    fn create(&self, layout: Layout) -> Result<Arc<dyn Log>, LogError> {
+        let admin = Admin::connect(self.clone(), self.all()?.last().map(|last| last.saturating_add(1)))?;
+        admin.create_state(layout)?;
+        Ok(Kafka::on(self, admin))
+    }
 }
 
 struct Kafka {
@@ -44,7 +63,18 @@ struct Kafka {
     cursors: CursorGroups,
 }
 
+impl Kafka {
+    fn on(settings: &Settings, admin: Admin) -> Arc<dyn Log> {
+        let (appender, cursors) = (Appender::default(), CursorGroups::default());
+        Arc::new(Self { settings: settings.clone(), admin, appender, cursors })
+    }
+}
+
 impl Log for Kafka {
+    fn generation(&self) -> u32 {
+        self.admin.generation
+    }
+
     fn space(&self) -> &str {
         &self.settings.space
     }
@@ -78,7 +108,7 @@ impl Log for Kafka {
     }
 
     fn read(&self, topic: Topic, from: &Offsets, memory: usize, bell: &Bell) -> Result<Box<dyn Reader>, LogError> {
-        Ok(Box::new(KafkaReader::open(&self.settings, topic, from, memory, bell)?))
+        Ok(Box::new(KafkaReader::open(&self.settings, self.name(topic), from, memory, bell)?))
     }
 
     fn append(&self, topic: Topic, key: Option<&[u8]>, value: &[u8], headers: &[Header<'_>]) -> Result<(), LogError> {
@@ -88,11 +118,11 @@ impl Log for Kafka {
     fn fence(&self, shard: u32, layout: Layout) -> Result<Box<dyn Writer>, LogError> {
         // A transaction that is denied does not say for which topic.
         self.admin.check_access(shard)?;
-        Ok(Box::new(KafkaWriter::fence(&self.settings, shard, layout)?))
+        Ok(Box::new(KafkaWriter::fence(&self.settings, self.generation(), shard, layout)?))
     }
 
     fn join(&self, instance: &str) -> Result<Box<dyn Membership>, LogError> {
-        Ok(Box::new(ShardGroup::join(&self.settings, instance)?))
+        Ok(Box::new(ShardGroup::join(&self.settings, self.generation(), instance)?))
     }
 
     fn show_cursor(&self, shard: u32, topic: Topic, offsets: &Offsets) -> Result<(), LogError> {

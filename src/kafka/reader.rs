@@ -2,7 +2,7 @@
 
 use super::native::{self, Consumer, Failure};
 use super::settings::{Settings, creation_error};
-use crate::log::{Bell, Input, LogError, Offsets, Origin, Reader, Topic};
+use crate::log::{Bell, Input, LogError, Offsets, Origin, Reader};
 use rdkafka::TopicPartitionList;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
@@ -22,7 +22,7 @@ pub struct KafkaReader {
 impl KafkaReader {
     pub fn open(
         settings: &Settings,
-        topic: Topic,
+        name: String,
         from: &Offsets,
         memory: usize,
         bell: &Bell,
@@ -48,7 +48,6 @@ impl KafkaReader {
             ("fetch.queue.backoff.ms", "5"),
             ("fetch.error.backoff.ms", "50"),
         ]);
-        let name = topic.name(&settings.space);
         let failed = |failure: Failure| LogError::failed(format!("read {name}"), failure.cause);
         let client = Consumer::client(&config).map_err(creation_error)?;
         let mut consumer = Consumer::new(client, &name, bell).map_err(failed)?;

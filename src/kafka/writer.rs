@@ -18,6 +18,7 @@ pub struct KafkaWriter {
     /// `None` once it is spent.
     producer: Option<Producer>,
     space: String,
+    generation: u32,
     shard: u32,
     layout: Layout,
     /// In the order in which the producer was given them.
@@ -25,7 +26,7 @@ pub struct KafkaWriter {
 }
 
 impl KafkaWriter {
-    pub fn fence(settings: &Settings, shard: u32, layout: Layout) -> Result<Self, LogError> {
+    pub fn fence(settings: &Settings, generation: u32, shard: u32, layout: Layout) -> Result<Self, LogError> {
         let id = format!("{}.shard.{shard}", settings.space);
         let config = settings.config(&[
             ("transactional.id", &id),
@@ -45,7 +46,7 @@ impl KafkaWriter {
             LogError::Unreachable { brokers: settings.brokers.clone(), cause: producer.client.context().explain(cause) }
         };
         // With no broker connected yet, the next call would sleep for half a second before it looked again.
-        let state = Topic::State.name(&settings.space);
+        let state = Topic::State.name_in(&settings.space, generation);
         producer
             .client
             .fetch_metadata(Some(&state), REQUEST_TIMEOUT)
@@ -57,11 +58,19 @@ impl KafkaWriter {
                 format!("{}; one broker alone needs transaction.state.log.replication.factor=1", failure.cause),
             ),
         })?;
-        Ok(Self { producer: Some(producer), space: settings.space.clone(), shard, layout, topics: Vec::new() })
+        Ok(Self {
+            producer: Some(producer),
+            space: settings.space.clone(),
+            generation,
+            shard,
+            layout,
+            topics: Vec::new(),
+        })
     }
 
     fn error(&self, failure: Failure) -> LogError {
-        let about = |name: &String| self.topics.iter().copied().find(|topic| topic.name(&self.space) == *name);
+        let name_of = |topic: Topic| topic.name_in(&self.space, self.generation);
+        let about = |name: &String| self.topics.iter().copied().find(|&topic| name_of(topic) == *name);
         match (failure.code, failure.topic.as_ref().and_then(about)) {
             (Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch, _) => LogError::Fenced,
             (Code::InvalidTimestamp, _) => LogError::ClockAhead,
@@ -69,7 +78,7 @@ impl KafkaWriter {
             (Code::PurgeQueue | Code::PurgeInflight | Code::State | Code::Fatal, _) | (_, None) => {
                 LogError::failed("write a transaction", failure.cause)
             }
-            (_, Some(topic)) => LogError::Refused { topic, name: topic.name(&self.space), cause: failure.cause },
+            (_, Some(topic)) => LogError::Refused { topic, name: name_of(topic), cause: failure.cause },
         }
     }
 }
@@ -77,13 +86,13 @@ impl KafkaWriter {
 impl Writer for KafkaWriter {
     fn commit(&mut self, outbox: &Outbox) -> Result<Vec<Written>, LogError> {
         let producer = self.producer.take().ok_or(LogError::Fenced)?;
-        let Self { space, shard, layout, topics, .. } = self;
+        let Self { space, generation, shard, layout, topics, .. } = self;
         let place = |producer: &mut Producer, record: &Record<'_>| {
             let index = match topics.iter().position(|&topic| topic == record.topic) {
                 Some(index) => index,
                 None => {
                     topics.push(record.topic);
-                    producer.add_topic(record.topic.name(space), layout.partitions_of(record.topic))?
+                    producer.add_topic(record.topic.name_in(space, *generation), layout.partitions_of(record.topic))?
                 }
             };
             Ok((index, layout.place(*shard, record.topic, record.key)))

@@ -20,6 +20,12 @@ pub enum LogError {
     ClockAhead,
     #[error("another instance has taken the shard, or Kafka timed its transaction out")]
     Fenced,
+    #[error(
+        "the topic {0} is gone, and the changelog is not empty; restore the topics from one backup, or name another space"
+    )]
+    StateLost(String),
+    #[error("the space has been resharded since this process started; start it again")]
+    Resharded,
     /// The transaction may have committed, or may yet.
     #[error("the outcome of a commit is unknown: {0}")]
     OutcomeUnknown(String),

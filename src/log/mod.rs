@@ -18,8 +18,8 @@ pub use input::{Header, Input, Origin};
 pub use memory::{Fault, MemoryLog};
 pub use outbox::{Outbox, Record};
 pub use shard::Shard;
-pub use topic::{Layout, Topic, Wanted};
-pub use traits::{Description, Edge, Log, Membership, Offsets, Reader, Writer, Written};
+pub use topic::{FIRST_GENERATION, Layout, Topic, Wanted};
+pub use traits::{Description, Edge, Generations, Log, Membership, Offsets, Reader, Writer, Written};
 pub use watermark::Watermark;
 
 /// The partition in which Java's default partitioner places `key`.

@@ -3,8 +3,8 @@
 use super::{LogError, partition_of};
 use crate::model::Name;
 
-/// Numbers the state topic, so that state for another count of shards can be written beside the present one.
-const GENERATION: u32 = 1;
+/// The state topic is numbered, so that state for another count of shards can be written beside the present one.
+pub const FIRST_GENERATION: u32 = 1;
 
 /// A topic of a space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,8 +39,12 @@ impl Topic {
         Self::Rules,
     ];
 
-    /// Its name in Kafka.
+    /// Its name in Kafka. That of [`Self::State`] is only right until a reshard: ask [`super::Log::name`] for it.
     pub fn name(self, space: &str) -> String {
+        self.name_in(space, FIRST_GENERATION)
+    }
+
+    pub fn name_in(self, space: &str, generation: u32) -> String {
         let suffix = match self {
             Self::Patches => "patches",
             Self::Control => "control",
@@ -51,7 +55,7 @@ impl Topic {
             Self::Consistent => "consistent",
             Self::Watermarks => "watermarks",
             Self::Projection(name) => &format!("projection.{name}"),
-            Self::State => &format!("state.{GENERATION}"),
+            Self::State => &format!("state.{generation}"),
             Self::Rules => "state.rules",
         };
         format!("{space}.{suffix}")
@@ -100,14 +104,16 @@ pub struct Wanted {
 impl Wanted {
     /// The layout, given the counts that the space's topics already have.
     pub fn resolve(self, space: &str, partitions: Option<u32>, shards: Option<u32>) -> Result<Layout, LogError> {
-        let choose = |what: &str, wanted: Option<u32>, found: Option<u32>, default: u32| match (wanted, found) {
+        let choose = |what: &str, otherwise: &str, wanted: Option<u32>, found: Option<u32>, default: u32| match (
+            wanted, found,
+        ) {
             (Some(wanted), Some(found)) if wanted != found => Err(LogError::Settings(format!(
-                "the space {space} has --{what} {found}, not {wanted}: leave the flag out, or name another space"
+                "the space {space} has --{what} {found}, not {wanted}: leave the flag out, or {otherwise}"
             ))),
             _ => Ok(found.or(wanted).unwrap_or(default)),
         };
-        let partitions = choose("partitions", self.partitions, partitions, 6)?;
-        let shards = choose("shards", self.shards, shards, 1)?;
+        let partitions = choose("partitions", "name another space", self.partitions, partitions, 6)?;
+        let shards = choose("shards", "run `settled reshard`", self.shards, shards, 1)?;
         if shards == 0 || shards > partitions {
             return Err(LogError::Settings(format!(
                 "{shards} shards cannot share {partitions} partitions: a space needs a shard, and each shard a partition"

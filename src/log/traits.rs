@@ -3,6 +3,7 @@
 use super::{Bell, Header, Input, Layout, LogError, Outbox, Topic, Wanted};
 use crate::model::Name;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// An offset for each of some partitions of one topic.
@@ -36,6 +37,15 @@ pub struct Written {
 /// One space's topics.
 pub trait Log: Send + Sync {
     fn space(&self) -> &str;
+
+    /// The number of the state topic that this uses.
+    fn generation(&self) -> u32 {
+        super::FIRST_GENERATION
+    }
+
+    fn name(&self, topic: Topic) -> String {
+        topic.name_in(self.space(), self.generation())
+    }
 
     /// Creates the topics that are missing, and checks them all.
     fn init(&self, wanted: Wanted) -> Result<Layout, LogError>;
@@ -73,6 +83,20 @@ pub trait Log: Send + Sync {
 
     /// Tells lag tools how far a shard has read. Nothing depends on it.
     fn show_cursor(&self, shard: u32, topic: Topic, offsets: &Offsets) -> Result<(), LogError>;
+}
+
+/// A space's state topics. There is more than one only during a reshard, or after one that was interrupted.
+pub trait Generations: Sync {
+    /// The numbers of those that exist, in order.
+    fn all(&self) -> Result<Vec<u32>, LogError>;
+
+    /// The space with the lowest of them, which is the one in use.
+    fn current(&self) -> Result<Arc<dyn Log>, LogError>;
+
+    fn open(&self, generation: u32) -> Result<Arc<dyn Log>, LogError>;
+
+    /// Creates one above them all, which no other caller is given.
+    fn create(&self, layout: Layout) -> Result<Arc<dyn Log>, LogError>;
 }
 
 pub trait Reader: Send {

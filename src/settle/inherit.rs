@@ -9,7 +9,7 @@ use super::row::{Image, Output};
 use crate::model::Head;
 use crate::store::{StoreError, key};
 
-const BATCH: usize = 1_000;
+const BATCH: usize = 20_000;
 
 impl Space {
     /// Takes some of the entities that `old` published, from the id after `after`. Gives the last id that it

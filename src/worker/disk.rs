@@ -9,6 +9,9 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+const SHARD: &str = "shard-";
+const SCRATCH: &str = "shard-new";
+
 /// A shard's store, with what only its owner may do to it.
 pub trait Disk: Store {
     /// Makes everything written so far survive a crash.
@@ -103,8 +106,32 @@ impl DataDir {
     }
 
     pub fn disk(&self, shard: u32, memory_bytes: usize) -> Result<Arc<dyn Disk>, StoreError> {
+        self.store(&format!("{SHARD}{shard}"), memory_bytes)
+    }
+
+    /// An empty store that nothing needs afterwards. Only one can be open at a time.
+    pub fn scratch(&self, memory_bytes: usize) -> Result<Arc<dyn Disk>, StoreError> {
+        let disk = self.store(SCRATCH, memory_bytes)?;
+        disk.clear().map(|()| disk)
+    }
+
+    /// Frees the room of the stores that a space with this many shards has no use for.
+    pub fn tidy(&self, shards: u32) {
+        let Some((path, _)) = &self.held else { return };
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let shard = name.strip_prefix(SHARD).and_then(|number| number.parse::<u32>().ok());
+            if (name == SCRATCH || shard.is_some_and(|shard| shard >= shards))
+                && let Err(error) = fs::remove_dir_all(entry.path())
+            {
+                tracing::warn!("cannot delete {}, which is no longer used: {error}", entry.path().display());
+            }
+        }
+    }
+
+    fn store(&self, name: &str, memory_bytes: usize) -> Result<Arc<dyn Disk>, StoreError> {
         Ok(match &self.held {
-            Some((path, _)) => Arc::new(RocksStore::open(&path.join(format!("shard-{shard}")), memory_bytes)?),
+            Some((path, _)) => Arc::new(RocksStore::open(&path.join(name), memory_bytes)?),
             None => Arc::new(MemoryStore::default()),
         })
     }

@@ -29,6 +29,13 @@ pub enum WorkerError {
          to {end}. To go on without what is missing, run `settled run --accept-gap {topic}:{partition}:{resume}`"
     )]
     Gap { topic: String, partition: u32, cursor: i64, start: i64, end: i64, resume: i64 },
+    #[error(
+        "the shards are moving to generation {generation} of the state topic; \
+         if `settled reshard` was interrupted, run it again, and then start this instance"
+    )]
+    Sealed { generation: u32 },
+    #[error(transparent)]
+    Reshard(#[from] super::ReshardError),
     /// Not a failure of anything, but what is in hand must be dropped as after one.
     #[error("{0}")]
     Restart(String),
@@ -52,6 +59,6 @@ impl From<EngineError> for WorkerError {
 impl WorkerError {
     /// Whether to fence, restore and go on. Any other failure needs a person, and stops the instance.
     pub fn is_recoverable(&self) -> bool {
-        matches!(self, Self::Log(_) | Self::Restart(_))
+        matches!(self, Self::Log(_) | Self::Restart(_)) && !matches!(self, Self::Log(LogError::Resharded))
     }
 }

@@ -22,7 +22,7 @@ const HAND_OVER_AFTER: Duration = Duration::from_millis(500);
 /// How long stopping waits for threads that a broker may be holding up. Leaving them is as safe as a crash.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 /// Rules and expressions recurse, within their limits.
-const ENGINE_STACK_BYTES: usize = 16 << 20;
+pub(super) const ENGINE_STACK_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Role {
@@ -58,6 +58,7 @@ fn start(log: Arc<dyn Log>, options: &Options) -> Result<(), WorkerError> {
     metrics.memory_budget.set(options.memory_bytes as i64);
     let data_dir = DataDir::open(options.data_dir.as_deref(), log.space())?;
     let layout = log.init(options.wanted)?;
+    data_dir.tidy(layout.shards);
     let post = |index| {
         let disk = data_dir.disk(index, options.memory(layout).store)?;
         let shard = Shard::new(log.clone(), disk, index, layout, options.clone(), metrics.clone());

@@ -2,7 +2,8 @@
 
 use super::{Shard, WorkerError, stored, to_json};
 use crate::engine::Engine;
-use crate::log::{Description, Edge, Offsets, Outbox, Reader, Topic};
+use crate::log::{Description, Edge, Log, LogError, Offsets, Outbox, Reader, Topic};
+use crate::store::StoreError;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,7 +13,30 @@ pub struct Cursor {
     pub offsets: Offsets,
 }
 
+/// What a shard reads. Control comes before patches, so that rules never wait behind them.
+pub fn inputs(shard: u32) -> &'static [Topic] {
+    if shard == 0 { &[Topic::Control, Topic::Patches] } else { &[Topic::Changelog] }
+}
+
+fn key(topic: Topic) -> String {
+    topic.name("cursor").replacen('.', "/", 1)
+}
+
 impl Cursor {
+    pub fn at_end(log: &dyn Log, topic: Topic) -> Result<Self, LogError> {
+        Ok(Self { topic_id: log.describe(topic)?.id, offsets: log.offsets(topic, Edge::End)? })
+    }
+
+    /// As the shard's store has it.
+    pub fn kept(shard: &Shard, topic: Topic) -> Result<Option<Self>, StoreError> {
+        stored(&*shard.disk, &key(topic))
+    }
+
+    /// Adds it to the step.
+    pub fn keep(&self, topic: Topic, engine: &mut Engine, outbox: &mut Outbox) {
+        engine.keep(&key(topic), &to_json(self), outbox);
+    }
+
     /// Whether it is for the topic as it is now: the same one, with no partitions added.
     pub fn covers(&self, topic: &Description) -> bool {
         self.topic_id == topic.id && self.offsets.len() == topic.partitions as usize
@@ -22,16 +46,15 @@ impl Cursor {
 pub struct Intake {
     pub topic: Topic,
     pub reader: Box<dyn Reader>,
-    key: &'static str,
     topic_id: String,
     /// As the state has it, or will once the steps handed over have committed.
     kept: Cursor,
 }
 
 impl Intake {
-    pub fn open(shard: &Shard, topic: Topic, key: &'static str) -> Result<Self, WorkerError> {
+    pub fn open(shard: &Shard, topic: Topic) -> Result<Self, WorkerError> {
         let name = topic.name(shard.log.space());
-        let (topic_id, kept) = (shard.log.describe(topic)?.id, stored::<Cursor>(&*shard.disk, key)?);
+        let (topic_id, kept) = (shard.log.describe(topic)?.id, Cursor::kept(shard, topic)?);
         let (mut from, ends) = (shard.log.offsets(topic, Edge::Start)?, shard.log.offsets(topic, Edge::End)?);
         match &kept {
             Some(kept) if kept.topic_id == topic_id => {
@@ -53,7 +76,7 @@ impl Intake {
             ),
             None => {}
         }
-        Ok(Self { topic, reader: shard.read(topic, &from)?, key, topic_id, kept: kept.unwrap_or_default() })
+        Ok(Self { topic, reader: shard.read(topic, &from)?, topic_id, kept: kept.unwrap_or_default() })
     }
 
     /// Whether the state's cursor is behind, if only by a commit marker. Left there, retention would make it a gap.
@@ -65,7 +88,7 @@ impl Intake {
     pub fn keep(&mut self, engine: &mut Engine, outbox: &mut Outbox) -> Option<(Topic, Cursor)> {
         self.has_moved().then(|| {
             self.kept = self.cursor();
-            engine.keep(self.key, &to_json(&self.kept), outbox);
+            self.kept.keep(self.topic, engine, outbox);
             (self.topic, self.kept.clone())
         })
     }

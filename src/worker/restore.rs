@@ -122,9 +122,7 @@ impl<'a> Replay<'a> {
                 position.write(&*shard.disk)?;
             } else if moved.elapsed() > STALL {
                 let cause = format!("nothing arrives after offset {offset}, though it ends at {end}");
-                return Err(
-                    LogError::failed(format!("restore from {}", Topic::State.name(shard.log.space())), cause).into()
-                );
+                return Err(LogError::failed(format!("restore from {}", shard.log.name(Topic::State)), cause).into());
             } else {
                 shard.bell.wait(Duration::from_millis(100));
             }

@@ -2,7 +2,7 @@
 
 use super::committer::Committer;
 use super::disk::Disk;
-use super::intake::{Cursor, Intake};
+use super::intake::{self, Cursor, Intake};
 use super::metrics::Metrics;
 use super::parking::Parking;
 use super::restore::{Replay, last_records};
@@ -72,28 +72,30 @@ impl Shard {
         }
         let position = replay.into_position();
         self.check_stamp()?;
+        super::reshard::check_not_sealed(self)?;
 
+        let engine = self.open_engine()?;
+        if self.index == 0 {
+            self.check_changelog(engine.head().tx, position.offset)?;
+        }
+        engine.projections().iter().try_for_each(|projection| self.parking.check(&*self.log, projection.name))?;
+        let intakes = intake::inputs(self.index).iter().map(|&topic| Intake::open(self, topic));
+        let intakes = intakes.collect::<Result<Vec<_>, _>>()?;
+        *self.cursors() = intakes.iter().map(|intake| (intake.topic, intake.cursor())).collect();
+
+        let head = engine.head();
+        tracing::info!(shard = self.index, tx = head.tx, "running the shard");
+        Ok(Some((Stepper::new(self, engine, intakes, now), Committer::new(self, writer, position, head.at))))
+    }
+
+    pub(super) fn open_engine(&self) -> Result<Engine, WorkerError> {
         let options = engine::Options {
             extensions: self.options.extensions.clone(),
             shard: engine::Shard { index: self.index, count: self.layout.shards, partitions: self.layout.partitions },
             memory_bytes: self.options.memory(self.layout).engine,
             ..engine::Options::default()
         };
-        let engine = Engine::open(self.disk.clone(), options)?;
-        let inputs: &[_] = if self.index == 0 {
-            self.check_changelog(engine.head().tx, position.offset)?;
-            &[(Topic::Control, "cursor/control"), (Topic::Patches, "cursor/patches")]
-        } else {
-            &[(Topic::Changelog, "cursor/changelog")]
-        };
-        engine.projections().iter().try_for_each(|projection| self.parking.check(&*self.log, projection.name))?;
-        let intakes =
-            inputs.iter().map(|&(topic, key)| Intake::open(self, topic, key)).collect::<Result<Vec<_>, _>>()?;
-        *self.cursors() = intakes.iter().map(|intake| (intake.topic, intake.cursor())).collect();
-
-        let head = engine.head();
-        tracing::info!(shard = self.index, tx = head.tx, "running the shard");
-        Ok(Some((Stepper::new(self, engine, intakes, now), Committer::new(self, writer, position, head.at))))
+        Ok(Engine::open(self.disk.clone(), options)?)
     }
 
     /// Lets go of the parked projections whose topics are mended.
@@ -107,7 +109,7 @@ impl Shard {
     }
 
     fn check_stamp(&self) -> Result<(), WorkerError> {
-        let place = Topic::State.name(self.log.space());
+        let place = self.log.name(Topic::State);
         match stored(&*self.disk, STAMP_KEY)? {
             Some(Stamp { format, .. }) if format > FORMAT => Err(WorkerError::NewerFormat { place, found: format }),
             Some(Stamp { partitions, shards, .. }) if (Layout { partitions, shards }) != self.layout => {
