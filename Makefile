@@ -2,9 +2,11 @@
 
 PROFILE ?= release
 PORT ?= 9092
+SEED ?= 0
+FAULTS ?= 200
 SETTLED := $(or $(CARGO_TARGET_DIR),target)/$(PROFILE:dev=debug)/settled
 
-.PHONY: build test demo kafka bench bench-wide lint
+.PHONY: build test chaos cluster-figures demo kafka bench bench-wide lint
 
 # The binary, at target/release/settled.
 build:
@@ -13,10 +15,22 @@ build:
 
 # Every test, on a real Apache Kafka. With ARGS, only cargo test runs, and gets them.
 test:
-	@scripts/setup rust rocksdb
+	@scripts/setup rust rocksdb java
+	@scripts/kafka/broker --fetch
 	scripts/cargo test --locked --no-run $(filter-out --doc,$(ARGS))
 	scripts/with-kafka scripts/cargo test --locked --no-fail-fast $(ARGS)
 	$(if $(ARGS),,scripts/test-deploy)
+
+# Three brokers and three instances through FAULTS faults drawn from SEED, and a check of all that they published.
+chaos:
+	@scripts/setup rust rocksdb java python
+	@scripts/kafka/broker --fetch
+	SETTLED_SEED=$(SEED) SETTLED_FAULTS=$(FAULTS) scripts/cargo test --locked --test cluster chaos:: -- --nocapture
+
+# The failover and fan-out figures of docs/operations.md.
+cluster-figures: build
+	SETTLED_TEST_BINARY=$(abspath $(SETTLED)) scripts/with-kafka \
+	  scripts/cargo test --locked --test cluster figures:: -- --ignored --nocapture --test-threads 1
 
 # The shop example, end to end.
 demo: build

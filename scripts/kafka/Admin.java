@@ -4,7 +4,6 @@ import java.util.*;
 import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.common.*;
 import org.apache.kafka.common.acl.*;
-import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.resource.*;
 
 /** What Kafka's own tools do, in one JVM. Each answer is "ok" and a value, or "error" and a cause. */
@@ -35,20 +34,6 @@ class Commands {
                 var user = new UserScramCredentialUpsertion(words[1], credential, words[3]);
                 yield admin.alterUserScramCredentials(List.of(user)).all().get();
             }
-            // topics PREFIX
-            case "topics" -> String.join(" ",
-                admin.listTopics().names().get().stream().filter(name -> name.startsWith(words[1])).sorted().toList());
-            // create TOPIC PARTITIONS
-            case "create" -> admin.createTopics(List.of(new NewTopic(words[1], Integer.parseInt(words[2]), (short) 1))).all().get();
-            // delete TOPIC
-            case "delete" -> admin.deleteTopics(List.of(words[1])).all().get();
-            // get TOPIC SETTING
-            case "get" -> admin.describeConfigs(List.of(topic(words[1]))).all().get().get(topic(words[1])).get(words[2]).value();
-            // set TOPIC SETTING VALUE
-            case "set" -> {
-                var change = new AlterConfigOp(new ConfigEntry(words[2], words[3]), AlterConfigOp.OpType.SET);
-                yield admin.incrementalAlterConfigs(Map.of(topic(words[1]), List.of(change))).all().get();
-            }
             // replicas TOPIC
             case "replicas" -> partitions(words[1]).get(0).replicas().size();
             // in-sync TOPIC...: the fewest replicas that any of their partitions has in sync
@@ -59,8 +44,8 @@ class Commands {
                 }
                 yield fewest;
             }
-            // move-leaders TOPIC
-            case "move-leaders" -> moveLeaders(words[1]);
+            // move-leaders TOPIC...: gives each of their partitions another leader
+            case "move-leaders" -> moveLeaders(Arrays.copyOfRange(words, 1, words.length));
             // truncate TOPIC PARTITION OFFSET: deletes the records before it, as retention does
             case "truncate" -> admin.deleteRecords(Map.of(new TopicPartition(words[1], Integer.parseInt(words[2])),
                 RecordsToDelete.beforeOffset(Long.parseLong(words[3])))).all().get();
@@ -77,20 +62,19 @@ class Commands {
             "User:" + words[1], "*", AclOperation.fromString(words[2]), AclPermissionType.fromString(words[0])));
     }
 
-    static ConfigResource topic(String name) {
-        return new ConfigResource(ConfigResource.Type.TOPIC, name);
-    }
-
     static List<TopicPartitionInfo> partitions(String topic) throws Exception {
         return admin.describeTopics(List.of(topic)).allTopicNames().get().get(topic).partitions();
     }
 
-    static Object moveLeaders(String topic) throws Exception {
+    static Object moveLeaders(String[] topics) throws Exception {
         var moves = new HashMap<TopicPartition, Optional<NewPartitionReassignment>>();
-        for (var partition : partitions(topic)) {
-            var replicas = new ArrayList<>(partition.replicas().stream().map(Node::id).toList());
-            Collections.rotate(replicas, -1 - replicas.indexOf(partition.leader().id()));
-            moves.put(new TopicPartition(topic, partition.partition()), Optional.of(new NewPartitionReassignment(replicas)));
+        for (var topic : topics) {
+            for (var partition : partitions(topic)) {
+                var replicas = new ArrayList<>(partition.replicas().stream().map(Node::id).toList());
+                Collections.rotate(replicas, -1 - replicas.indexOf(partition.leader().id()));
+                var move = new NewPartitionReassignment(replicas);
+                moves.put(new TopicPartition(topic, partition.partition()), Optional.of(move));
+            }
         }
         admin.alterPartitionReassignments(moves).all().get();
         return admin.electLeaders(ElectionType.PREFERRED, moves.keySet()).all().get();

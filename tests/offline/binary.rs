@@ -5,8 +5,10 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 /// A command whose arguments are split at spaces. The developer's own `SETTLED_*` variables do not reach it.
+/// `SETTLED_TEST_BINARY` names another build to run, such as a release build for a measurement.
 pub fn settled(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_settled"));
+    let binary = std::env::var_os("SETTLED_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_settled").into());
+    let mut command = Command::new(binary);
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SETTLED_")) {
         command.env_remove(name);
     }
