@@ -45,8 +45,11 @@ impl Appender {
         };
         let Some(error) = error else { return Ok(()) };
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
-        Err(match error.rdkafka_error_code() {
-            Some(Code::TopicAuthorizationFailed) => LogError::Denied(format!("write to the topic {name}")),
+        Err(match producer.client().fatal_error().map(|(code, _)| code).or(error.rdkafka_error_code()) {
+            // A principal that may write no topic at all is refused a producer id.
+            Some(Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed) => {
+                LogError::Denied(format!("write to the topic {name}"))
+            }
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => LogError::missing(topic, &settings.space),
             _ => LogError::failed(format!("write {} bytes to {name}", value.len()), producer.context().explain(error)),
         })

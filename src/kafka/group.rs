@@ -6,7 +6,7 @@ use crate::log::{LogError, Membership, Offsets, Topic};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -56,6 +56,8 @@ impl ConsumerContext for Assignment {
 pub struct ShardGroup {
     consumer: BaseConsumer<Assignment>,
     name: String,
+    config: ClientConfig,
+    state_topic: String,
 }
 
 impl ShardGroup {
@@ -72,19 +74,22 @@ impl ShardGroup {
             ("heartbeat.interval.ms", "250"),
             ("enable.auto.commit", "false"),
         ]);
-        let consumer: BaseConsumer<_> = config.create_with_context(Assignment::default()).map_err(creation_error)?;
-        let failed = |error| LogError::failed(format!("join the group {name}"), error);
-        // With no broker connected yet, the search for the group's coordinator would wait a second to try again.
-        let state = Topic::State.name_in(&settings.space, generation);
-        consumer.fetch_metadata(Some(&state), super::REQUEST_TIMEOUT).map_err(failed)?;
-        consumer.subscribe(&[&state]).map_err(failed)?;
-        Ok(Self { consumer, name })
+        let state_topic = Topic::State.name_in(&settings.space, generation);
+        Ok(Self { consumer: subscribe(&config, &state_topic)?, name, config, state_topic })
     }
 
     fn held(&self) -> Option<Vec<u32>> {
         let shards = self.consumer.context().shards.lock().unwrap_or_else(PoisonError::into_inner);
         shards.as_ref().map(|shards| shards.iter().copied().collect())
     }
+}
+
+fn subscribe(config: &ClientConfig, topic: &str) -> Result<BaseConsumer<Assignment>, LogError> {
+    let consumer: BaseConsumer<_> = config.create_with_context(Assignment::default()).map_err(creation_error)?;
+    // With no broker connected yet, the search for the group's coordinator would wait a second to try again.
+    let _ = consumer.fetch_metadata(Some(topic), Duration::from_secs(1));
+    consumer.subscribe(&[topic]).map_err(|error| LogError::failed(format!("subscribe to {topic}"), error))?;
+    Ok(consumer)
 }
 
 impl Membership for ShardGroup {
@@ -95,7 +100,17 @@ impl Membership for ShardGroup {
                 (_, Some(Code::GroupAuthorizationFailed)) => {
                     return Err(LogError::Denied(format!("join the group {}", self.name)));
                 }
-                (KafkaError::MessageConsumptionFatal(_), _) | (_, Some(Code::InvalidSessionTimeout | Code::Fatal)) => {
+                // A request to join that was held up, and overtaken by its own retry, counts as another instance's.
+                (KafkaError::MessageConsumptionFatal(_), _) | (_, Some(Code::FencedInstanceId | Code::Fatal)) => {
+                    tracing::error!(
+                        "joining the group {} again: {}. If this repeats, two instances have copies of one data directory",
+                        self.name,
+                        cause()
+                    );
+                    self.consumer = subscribe(&self.config, &self.state_topic)?;
+                    return Ok(Some(Vec::new()));
+                }
+                (_, Some(Code::InvalidSessionTimeout)) => {
                     return Err(LogError::failed(format!("stay in the group {}", self.name), cause()));
                 }
                 (_, Some(Code::AllBrokersDown)) => {}

@@ -23,7 +23,7 @@ use crate::model::Name;
 use admin::Admin;
 use appender::Appender;
 use group::{CursorGroups, ShardGroup};
-use reader::KafkaReader;
+use reader::{Identity, KafkaReader};
 use std::sync::Arc;
 use std::time::Duration;
 use writer::KafkaWriter;
@@ -58,7 +58,7 @@ impl Generations for Settings {
 
 struct Kafka {
     settings: Settings,
-    admin: Admin,
+    admin: Arc<Admin>,
     appender: Appender,
     cursors: CursorGroups,
 }
@@ -66,7 +66,7 @@ struct Kafka {
 impl Kafka {
     fn on(settings: &Settings, admin: Admin) -> Arc<dyn Log> {
         let (appender, cursors) = (Appender::default(), CursorGroups::default());
-        Arc::new(Self { settings: settings.clone(), admin, appender, cursors })
+        Arc::new(Self { settings: settings.clone(), admin: admin.into(), appender, cursors })
     }
 }
 
@@ -108,7 +108,9 @@ impl Log for Kafka {
     }
 
     fn read(&self, topic: Topic, from: &Offsets, memory: usize, bell: &Bell) -> Result<Box<dyn Reader>, LogError> {
-        Ok(Box::new(KafkaReader::open(&self.settings, self.name(topic), from, memory, bell)?))
+        let is_input = matches!(topic, Topic::Patches | Topic::Control);
+        let identity = is_input.then(|| Identity::of(&self.admin, topic)).transpose()?;
+        Ok(Box::new(KafkaReader::open(&self.settings, self.name(topic), identity, from, memory, bell)?))
     }
 
     fn append(&self, topic: Topic, key: Option<&[u8]>, value: &[u8], headers: &[Header<'_>]) -> Result<(), LogError> {

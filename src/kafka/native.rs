@@ -20,6 +20,7 @@ use std::time::Duration;
 
 /// The most records taken from librdkafka at once.
 const BATCH_RECORDS: usize = 512;
+const METADATA_API_KEY: i16 = 3;
 const END_TXN_API_KEY: i16 = 26;
 const NO_ERROR: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
 
@@ -213,26 +214,54 @@ pub struct Consumer {
     topic: Owned<rd::rd_kafka_topic_t>,
     pub client: Client<Context>,
     _bell: Box<Bell>,
+    metadata_answers: Arc<AtomicU32>,
 }
 
 impl Consumer {
-    pub fn client(config: &ClientConfig) -> KafkaResult<Client<Context>> {
-        Client::new(config, config.create_native_config()?, RDKafkaType::RD_KAFKA_CONSUMER, Context::default())
+    /// A client, and its count of answers about metadata.
+    pub fn client(config: &ClientConfig) -> KafkaResult<(Client<Context>, Arc<AtomicU32>)> {
+        #[rustfmt::skip]
+        unsafe extern "C" fn on_answer(
+            _: *mut rd::rd_kafka_t, _: c_int, _: *const c_char, _: i32, api_key: i16, _: i16, _: i32, _: usize, _: i64,
+            _: RDKafkaRespErr, counter: *mut c_void,
+        ) -> RDKafkaRespErr {
+            // SAFETY: the counter is dropped after the client's threads have ended.
+            unsafe { &*counter.cast::<AtomicU32>() }.fetch_add(u32::from(api_key == METADATA_API_KEY), Relaxed);
+            NO_ERROR
+        }
+        #[rustfmt::skip]
+        unsafe extern "C" fn on_new(
+            client: *mut rd::rd_kafka_t, _: *const rd::rd_kafka_conf_t, counter: *mut c_void, _: *mut c_char, _: usize,
+        ) -> RDKafkaRespErr {
+            // SAFETY: this is the one place from which librdkafka takes an interceptor.
+            unsafe { rd::rd_kafka_interceptor_add_on_response_received(client, c"ids".as_ptr(), Some(on_answer), counter) }
+        }
+        let (native, answers) = (config.create_native_config()?, Arc::new(AtomicU32::new(0)));
+        let counter = Arc::as_ptr(&answers).cast_mut().cast();
+        // SAFETY: as in `on_answer`.
+        unsafe { rd::rd_kafka_conf_interceptor_add_on_new(native.ptr(), c"ids".as_ptr(), Some(on_new), counter) };
+        Ok((Client::new(config, native, RDKafkaType::RD_KAFKA_CONSUMER, Context::default())?, answers))
     }
 
-    pub fn new(client: Client<Context>, topic: &str, bell: &Bell) -> Result<Self, Failure> {
+    pub fn new(client: (Client<Context>, Arc<AtomicU32>), topic: &str, bell: &Bell) -> Result<Self, Failure> {
         unsafe extern "C" fn ring(_: *mut rd::rd_kafka_t, bell: *mut c_void) {
             // SAFETY: the bell is dropped after the client's threads have ended.
             unsafe { &*bell.cast::<Bell>() }.ring();
         }
-        let (topic, bell) = (topic_handle(&client, topic)?, Box::new(bell.clone()));
+        let (topic, bell) = (topic_handle(&client.0, topic)?, Box::new(bell.clone()));
+        let (client, metadata_answers) = client;
         // SAFETY: as in `ring`.
         let queue = unsafe {
             let queue = Owned(rd::rd_kafka_queue_new(client.native_ptr()), rd::rd_kafka_queue_destroy);
             rd::rd_kafka_queue_cb_event_enable(queue.0, Some(ring), (&raw const *bell).cast_mut().cast());
             queue
         };
-        Ok(Self { batch: Vec::new(), partitions: Vec::new(), queue, topic, client, _bell: bell })
+        Ok(Self { batch: Vec::new(), partitions: Vec::new(), queue, topic, client, _bell: bell, metadata_answers })
+    }
+
+    /// How often the client has heard of its topic. Only then can it take a new topic of that name for the old one.
+    pub fn metadata_answers(&self) -> u32 {
+        self.metadata_answers.load(Relaxed)
     }
 
     pub fn start(&mut self, partition: i32, offset: i64) -> Result<(), Failure> {

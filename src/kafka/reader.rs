@@ -1,10 +1,12 @@
 //! Reads one topic's committed records from given offsets.
 
+use super::admin::Admin;
 use super::native::{self, Consumer, Failure};
 use super::settings::{Settings, creation_error};
-use crate::log::{Bell, Input, LogError, Offsets, Origin, Reader};
+use crate::log::{Bell, Input, LogError, Offsets, Origin, Reader, Topic};
 use rdkafka::TopicPartitionList;
 use rdkafka::error::RDKafkaErrorCode as Code;
+use std::sync::Arc;
 
 /// About what librdkafka allocates for a small record.
 const RECORD_OVERHEAD_BYTES: usize = 512;
@@ -17,12 +19,36 @@ pub struct KafkaReader {
     /// By partition. `None` for one that is not read.
     next: Vec<Option<i64>>,
     partitions: TopicPartitionList,
+    identity: Option<Identity>,
+}
+
+/// librdkafka goes on at its old offsets in a topic that was deleted and made again, and says nothing.
+pub struct Identity {
+    admin: Arc<Admin>,
+    topic: Topic,
+    id: String,
+    /// The consumer's count of metadata answers when the id was last seen to hold.
+    checked_at: u32,
+}
+
+impl Identity {
+    pub fn of(admin: &Arc<Admin>, topic: Topic) -> Result<Self, LogError> {
+        Ok(Self { admin: admin.clone(), topic, id: admin.describe(topic)?.id, checked_at: 0 })
+    }
+
+    fn holds(&mut self, metadata_answers: u32) -> Result<bool, LogError> {
+        if metadata_answers != self.checked_at && self.admin.describe(self.topic)?.id == self.id {
+            self.checked_at = metadata_answers;
+        }
+        Ok(metadata_answers == self.checked_at)
+    }
 }
 
 impl KafkaReader {
     pub fn open(
         settings: &Settings,
         name: String,
+        identity: Option<Identity>,
         from: &Offsets,
         memory: usize,
         bell: &Bell,
@@ -58,7 +84,7 @@ impl KafkaReader {
             partitions.add_partition(&name, partition as i32);
             next[partition as usize] = Some(offset);
         }
-        Ok(Self { consumer, name, next, partitions })
+        Ok(Self { consumer, name, next, partitions, identity })
     }
 }
 
@@ -71,8 +97,13 @@ fn advance(next: &mut [Option<i64>], partition: i32, offset: i64) {
 
 impl Reader for KafkaReader {
     fn poll(&mut self, visit: &mut dyn FnMut(&Input<'_>) -> bool) -> Result<bool, LogError> {
-        let Self { consumer, name, next, partitions } = self;
+        let Self { consumer, name, next, partitions, identity } = self;
         let more = consumer.refill();
+        if let Some(identity) = identity
+            && !identity.holds(consumer.metadata_answers())?
+        {
+            return Err(LogError::failed(format!("go on reading {name}"), "it is no longer the same topic"));
+        }
         let mut take = |fetched: &native::Fetched| {
             let (partition, offset) = fetched.place();
             match fetched.error() {

@@ -77,6 +77,8 @@ impl Shard {
         let engine = self.open_engine()?;
         if self.index == 0 {
             self.check_changelog(engine.head().tx, position.offset)?;
+        } else if engine.head().tx == 0 {
+            self.check_nothing_is_published(position.offset)?;
         }
         engine.projections().iter().try_for_each(|projection| self.parking.check(&*self.log, projection.name))?;
         let intakes = intake::inputs(self.index).iter().map(|&topic| Intake::open(self, topic));
@@ -130,11 +132,24 @@ impl Shard {
         if logged == head.to_string() {
             return Ok(());
         }
+        self.diverged(Topic::Changelog, logged, head, restored_to)
+    }
+
+    /// A shard that has lost its state would follow the changelog from its start, and publish it all again.
+    fn check_nothing_is_published(&self, restored_to: i64) -> Result<(), WorkerError> {
+        let own = |partition| partition % self.layout.shards == self.index;
+        if last_records(&*self.log, Topic::Consistent, own)?.is_empty() {
+            return Ok(());
+        }
+        self.diverged(Topic::Consistent, "1 or later".into(), 0, restored_to)
+    }
+
+    fn diverged(&self, topic: Topic, logged: String, head: u64, restored_to: i64) -> Result<(), WorkerError> {
         // A successor that fenced this instance in the meantime explains it too, and has moved the state topic's end.
         if self.state_offset(Edge::End)? > restored_to {
             return Err(LogError::Fenced.into());
         }
-        Err(WorkerError::Diverged { topic: Topic::Changelog.name(self.log.space()), logged, head })
+        Err(WorkerError::Diverged { topic: self.log.name(topic), logged, head })
     }
 
     /// The committed cursors.

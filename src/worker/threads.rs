@@ -13,6 +13,7 @@ use super::{Committer, Need, Shard, Step, Stepper, WorkerError};
 use crate::log::Outbox;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use jiff::Timestamp;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
@@ -40,7 +41,8 @@ pub fn run(shard: &Shard, stepper: Stepper<'_>, committer: Committer<'_>, go_on:
                 while ended.recv_timeout(MONITOR_EVERY) == Err(RecvTimeoutError::Timeout) {
                     monitor.round()?;
                 }
-                Ok(())
+                // Lag tools would otherwise show what was taken last as waiting, for as long as no instance runs.
+                if shard.options.stop.load(Relaxed) { monitor.round() } else { Ok(()) }
             })?,
         ];
         let stepped = step(shard, stepper, to_commit, &outboxes, go_on, || helpers.iter().any(|it| it.is_finished()));

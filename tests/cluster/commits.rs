@@ -29,7 +29,8 @@ fn a_broker_that_freezes_in_a_commit_past_every_timeout_gets_each_output_once() 
     load::send(&space, 1_000..4_000);
     instance.await_log("the outcome of a commit is unknown");
     assert_eq!(instance.get("/healthz").0, 200);
-    instance.await_metric("settled_recoveries_total", |count| count >= 1.0);
+    // Its place in the group has timed out too, and so has its request to join again.
+    instance.await_log("Starting over");
     broker.signal(libc::SIGCONT);
 
     load::send(&space, 4_000..5_000);

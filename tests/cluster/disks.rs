@@ -17,7 +17,7 @@ fn chain(space: &Space, id: &str) -> Value {
 fn a_disk_that_missed_a_compacted_tombstone_brings_no_field_back() {
     let (space, [a, b]) = (Lab::get().space(), [(); 2].map(|()| disk()));
     space.cli("init --partitions 1", "").succeeded();
-    let hasty = [("delete.retention.ms", "500"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0")];
+    let hasty = [("delete.retention.ms", "500"), ("segment.ms", "100"), ("min.cleanable.dirty.ratio", "0.0")];
     space.configure("state.1", &hasty);
     let instance = space.start(&a);
     space.patch(json!({"item/gone": {"old": 1}}));

@@ -113,7 +113,7 @@ fn oauthbearer_gets_and_renews_its_tokens_and_none_is_logged() {
     // The broker ends a connection whose token has expired.
     let outlive_a_token = || std::thread::sleep(std::time::Duration::from_secs(LIFE_SECONDS as u64 + 1));
     let mut logs = works(&space, &with_secret("oidc-secret"), "bearer", outlive_a_token);
-    logs += &refused(&with_secret("wrong-secret"), "401");
+    logs += &refused(&with_secret("wrong-secret"), "invalid_client");
     assert_hides(&logs, "-secret");
     tokens.issued.lock().unwrap().iter().for_each(|token| assert_hides(&logs, token.split('.').nth(1).unwrap()));
 }

@@ -45,6 +45,8 @@ pub struct Settings {
     pub checkpoint: u8,
     pub reopen: u8,
     pub park: u8,
+    /// The chance that a quiet space gets another number of shards.
+    pub reshard: u8,
 }
 
 fn one_of<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
@@ -66,6 +68,7 @@ impl Case {
             checkpoint: one_of(rng, [0, 20, 100]),
             reopen: one_of(rng, [0, 0, 3, 15]),
             park: one_of(rng, [0, 10, 30]),
+            reshard: one_of(rng, [0, 30]),
         };
         let steps = history::draw(seed, one_of(rng, [15, 40, 40, 80]), START);
         Self { settings, steps: steps.into_iter().map(|step| (step, rng.u64(..))).collect() }
@@ -172,7 +175,13 @@ impl Run {
                 self.disturb(index)?;
             }
         }
-        if self.chance(self.settings.settle) { self.settle() } else { Ok(()) }
+        if self.chance(self.settings.settle) {
+            self.settle()?;
+            if self.chance(self.settings.reshard) {
+                self.shards = Shard::reshard(std::mem::take(&mut self.shards), self.rng.u32(1..=3))?;
+            }
+        }
+        Ok(())
     }
 
     /// Ends a step of one shard. One that follows the changelog first takes up to `records` of it.

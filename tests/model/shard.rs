@@ -56,6 +56,26 @@ impl Shard {
         Ok(())
     }
 
+    /// The shards that take over from a quiet space's. They must publish nothing while they do.
+    pub fn reshard(mut old: Vec<Self>, count: u32) -> Verdict<Vec<Self>> {
+        old.iter_mut().try_for_each(Self::reopen)?;
+        let options = old[0].options.clone();
+        let mut old: Vec<_> = old.into_iter().map(|shard| shard.engine).collect();
+        ensure!(old.iter().all(Engine::is_at_rest), "a shard of a quiet space is not at rest");
+        let inherit = |index| {
+            let shard = settled::engine::Shard { index, count, ..options.shard };
+            let mut new = Self::open(Options { shard, ..options.clone() }, State::new())?;
+            let (mut cursor, mut topics) = (Default::default(), Topics::default());
+            while new.engine.inherit(&mut old, &mut cursor, &mut new.outbox).map_err(fault)? {
+                new.finish(Budget::default(), false, &mut topics)?;
+            }
+            while new.finish(Budget { backlog: 5, cascade: 5 }, false, &mut topics)? {}
+            ensure!(topics.consistent.is_empty() && topics.projections.is_empty(), "a reshard published {topics:?}");
+            new.reopen().map(|()| new)
+        };
+        (0..count).map(inherit).collect()
+    }
+
     /// Ends a step and commits it. Says whether there is work left.
     pub fn finish(&mut self, budget: Budget, checkpoint: bool, topics: &mut Topics) -> Verdict<bool> {
         let progress = self.engine.finish(budget, checkpoint, &mut self.outbox).map_err(fault)?;

@@ -45,6 +45,7 @@ fn plainer(case: Case, place: usize) -> Option<Case> {
     let choices = [
         Settings { shards: 1, ..old },
         Settings { reopen: 0, ..old },
+        Settings { reshard: 0, ..old },
         Settings { park: 0, ..old },
         Settings { checkpoint: 0, memory_bytes: 512 << 20, ..old },
         Settings { inline_readers: 8, page_readers: 128, ..old },
