@@ -53,10 +53,13 @@ impl KafkaWriter {
             .map_err(|error| unreachable(error.to_string()))?;
         producer.init_transactions(REQUEST_TIMEOUT).map_err(|failure| match failure.code {
             Code::TransactionalIdAuthorizationFailed => LogError::Denied(format!("use the transactional id {id}")),
-            _ => LogError::failed(
-                format!("start transactions as {id}"),
-                format!("{}; one broker alone needs transaction.state.log.replication.factor=1", failure.cause),
-            ),
+            _ => {
+                let hint = match failure.cause.contains("concurrent operation") {
+                    true => "the last transaction cannot end while one of its topics refuses writes",
+                    false => "one broker alone needs transaction.state.log.replication.factor=1",
+                };
+                LogError::failed(format!("start transactions as {id}"), format!("{}; {hint}", failure.cause))
+            }
         })?;
         Ok(Self {
             producer: Some(producer),
