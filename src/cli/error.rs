@@ -25,6 +25,8 @@ pub enum Error {
     PropertiesApart,
     #[error("{name}:{}:{}: {}", error.line, error.column, error.message)]
     Rules { name: String, excerpt: String, error: RulesError },
+    #[error("{name} has no list of rules, and applying it would remove every rule")]
+    EmptyRules { name: String },
     #[error("rejected as {}: {}", .0.code, .0.message)]
     Rejected(Rejection),
     #[error("{rejected} of {patches} patches in {name} were rejected")]
@@ -74,7 +76,9 @@ impl Error {
             output::note(format_args!("error: {message}{excerpt}{hint}"));
         }
         match self {
-            Self::Rules { .. } | Self::Rejected(_) | Self::SomeRejected { .. } => REFUSED.into(),
+            Self::Rules { .. } | Self::EmptyRules { .. } | Self::Rejected(_) | Self::SomeRejected { .. } => {
+                REFUSED.into()
+            }
             _ => ExitCode::FAILURE,
         }
     }
@@ -85,6 +89,7 @@ impl Error {
             Self::Property { .. } => Some("write a librdkafka property, such as security.protocol=SASL_SSL"),
             Self::PropertiesApart => Some("put every -X after it"),
             Self::Rules { error, .. } => error.hint.as_deref(),
+            Self::EmptyRules { .. } => Some("if that is meant, write `rules: []`"),
             Self::SomeRejected { rejected, patches, .. } if rejected == patches => {
                 Some(r#"write one patch a line, in UTF-8, such as {"product/p1": {"price": 19.90}}"#)
             }

@@ -118,6 +118,10 @@ fn check(file: &Source, context: &mut Context) -> Result<(), Error> {
 
 fn apply(file: &Source, wait: &Wait, context: &mut Context) -> Result<(), Error> {
     let rules = Checked::read(file, &context.extensions)?;
+    // This is what a failed export or template leaves.
+    if rules.count() == 0 && !rules.text.lines().any(|line| line.split('#').next().is_some_and(|it| it.contains('['))) {
+        return Err(Error::EmptyRules { name: file.to_string() });
+    }
     let client = context.connection.client()?;
     let receipt = rules.commit(&client, wait.timeout)?;
     let accepted = Accepted::read(&receipt)?;

@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 use tracing_subscriber::filter::LevelFilter;
 
-const LEAST_MEMORY: ByteSize = ByteSize::mib(32);
+const LEAST_MEMORY: ByteSize = ByteSize::b(worker::Options::LEAST_MEMORY_BYTES as u64);
 
 #[derive(clap::Args)]
 pub struct Args {

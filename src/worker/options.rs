@@ -57,7 +57,7 @@ pub(super) struct Memory {
 
 impl Options {
     /// Below this the program's own needs leave the shares too little.
-    pub(super) const LEAST_MEMORY_BYTES: usize = 128 << 20;
+    pub const LEAST_MEMORY_BYTES: usize = 128 << 20;
 
     /// Divided as if this instance ran every shard, as it must when it is the last one left.
     pub(super) fn memory(&self, layout: Layout) -> Memory {
