@@ -7,7 +7,7 @@ use super::restore::last_records;
 use super::stepper::Step;
 use super::{Shard, apart, to_json};
 use crate::engine::{Head, Projection};
-use crate::log::{LogError, Offsets, Outbox, Topic, Watermark, Written};
+use crate::log::{Edge, LogError, Offsets, Outbox, Topic, Watermark, Written};
 use jiff::Timestamp;
 use prometheus::IntGauge;
 use std::time::Duration;
@@ -50,13 +50,11 @@ impl<'a> Watermarks<'a> {
             if parked {
                 consumer.ends = None;
             } else if consumer.ends.is_none() {
-                let own = |partition| partition % shard.layout.shards == shard.index;
-                let last = last_records(&*shard.log, topic, own).inspect_err(|error| {
+                consumer.ends = Some(find_ends(shard, topic).inspect_err(|error| {
                     if let Topic::Projection(name) = topic {
                         shard.parking.blame(name, error);
                     }
-                })?;
-                consumer.ends = Some(last.into_iter().map(|(partition, last)| (partition, last.offset + 1)).collect());
+                })?);
             }
         }
         Ok(())
@@ -133,6 +131,25 @@ impl<'a> Watermarks<'a> {
             let _ = self.shard.metrics.watermark_lag.remove_label_values(&[&gone.name, &self.shard.label]);
         }
     }
+}
+
+/// For each partition that the shard may have written, an offset after all of its records there.
+fn find_ends(shard: &Shard, topic: Topic) -> Result<Offsets, LogError> {
+    // A projection with `each` has keys that are not ids, so any shard writes to any of its partitions.
+    let is_shared = topic != Topic::Consistent && shard.layout.shards > 1;
+    let mut ends = Offsets::new();
+    if is_shared {
+        // Nothing can be read past another shard's open transaction, and its owner may be dead.
+        let (all, stable) = (shard.log.offsets(topic, Edge::End)?, shard.log.offsets(topic, Edge::Stable)?);
+        ends.extend(all.into_iter().filter(|(partition, end)| stable.get(partition) < Some(end)));
+    }
+    let chosen = |partition| match is_shared {
+        true => !ends.contains_key(&partition),
+        false => partition % shard.layout.shards == shard.index,
+    };
+    let last = last_records(&*shard.log, topic, chosen)?;
+    ends.extend(last.into_iter().map(|(partition, last)| (partition, last.offset + 1)));
+    Ok(ends)
 }
 
 impl Drop for Watermarks<'_> {
