@@ -73,8 +73,9 @@ impl MemoryLog {
         Self { space: space.into(), topics: Arc::default() }
     }
 
-    pub fn fail_next_commit(&self, fault: Fault) {
-        self.topics().next_fault = Some(fault);
+    /// `None` withdraws a fault that no commit has met.
+    pub fn fail_next_commit(&self, fault: Option<Fault>) {
+        self.topics().next_fault = fault;
     }
 
     pub fn set_refusing(&self, topic: Topic, refusing: bool) {

@@ -19,7 +19,7 @@ const ITEMS: u64 = 2_000;
 
 /// Now and then it is the entity that all the others read.
 fn target(n: u64) -> String {
-    if n % 2_999 == 0 { BASE.into() } else { format!("item/{}", n % ITEMS) }
+    if n.is_multiple_of(2_999) { BASE.into() } else { format!("item/{}", n % ITEMS) }
 }
 
 /// Queues these patches. Over all calls, the numbers must count up from 0.

@@ -16,6 +16,7 @@ mod output;
 mod producer;
 mod reader;
 mod space;
+pub mod watermarks;
 
 pub use instance::Instance;
 pub use producer::Producer;

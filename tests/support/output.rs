@@ -78,7 +78,7 @@ impl Space {
         }
         self.settle();
         let topics = self.output();
-        assert_eq!(oracle::check(steps, &topics), Ok(()));
+        assert_eq!(oracle::check(steps, &topics).and_then(|()| super::watermarks::check_offsets(&topics)), Ok(()));
         topics
     }
 
