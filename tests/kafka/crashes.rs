@@ -51,10 +51,15 @@ fn kills_under_load_commit_each_patch_once_and_leave_the_state_that_an_empty_dis
 }
 
 /// The engine's part of a stopped instance's store.
-fn rows(data_dir: &tempfile::TempDir) -> Vec<(Box<[u8]>, Box<[u8]>)> {
+fn rows(data_dir: &tempfile::TempDir) -> Vec<[Box<[u8]>; 2]> {
     let store = rocksdb::DB::open_for_read_only(&rocksdb::Options::default(), data_dir.path().join("shard-0"), false);
     let store = store.unwrap();
-    store.iterator(rocksdb::IteratorMode::Start).map(Result::unwrap).filter(|row| row.0.starts_with(b".")).collect()
+    store
+        .iterator(rocksdb::IteratorMode::Start)
+        .map(Result::unwrap)
+        .filter(|row| row.0.starts_with(b"."))
+        .map(Into::into)
+        .collect()
 }
 
 #[test]

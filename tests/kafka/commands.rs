@@ -1,0 +1,96 @@
+//! The commands that go through Kafka.
+
+use crate::support::binary::{Outcome, assert_is_the_demo};
+use crate::support::{PATIENCE, Space, disk, eventually};
+use crate::{Running, without};
+use serde_json::json;
+
+const DOUBLE: &str = "rules:\n  - {calculate: double, for: a, fields: {n: self.n * 2}}\n";
+
+#[test]
+fn rules_are_applied_compared_and_shown_and_a_bad_file_leaves_them_in_force() {
+    let running = Running::new();
+    let cli = |arguments: &str, stdin: &str| running.space.cli(arguments, stdin);
+    assert_eq!(cli("rules show", "").succeeded().stdout, "# No rules have been applied.\n");
+    assert_eq!(cli("rules apply -", DOUBLE).succeeded().stdout, "Applied 1 rule as transaction 1.\n");
+    assert_eq!(cli("rules apply -", DOUBLE).succeeded().stdout, "These rules are already in force.\n");
+    let other = DOUBLE.replace("* 2", "* 3") + "  - {project: view, for: a, fields: {n: self.n}}\n";
+    assert_eq!(cli("rules apply - --dry-run", &other).succeeded().stdout, "Would add view.\nWould change double.\n");
+    assert!(!running.space.topics().contains(&"projection.view".into()));
+
+    let bad = DOUBLE.replace("self.n", "slef.n");
+    cli("rules apply -", &bad).failed(3, ":2:45: ");
+    for empty in ["", "# rules: []\n---\n", "rules:\n"] {
+        assert_eq!(cli("rules apply -", empty).code, Some(3), "{empty:?}");
+    }
+    cli("rules apply -", "").failed(3, "write `rules: []`");
+    // The space judges for itself what reaches it by another way.
+    running.space.producer().send("control", None, json!({"rules": bad}).to_string(), &[]);
+    let headers = running.space.follow("rejected").take(1).remove(0).headers;
+    assert!(headers["settled.code"] == "invalid-rules" && headers["settled.message"].contains("45"), "{headers:?}");
+
+    assert_eq!(cli("rules show", "").succeeded().stdout, DOUBLE);
+    assert_eq!(cli(&format!("rules show --url {}", running.instance.url()), "").succeeded().stdout, DOUBLE);
+    assert_eq!(running.space.patch(json!({"a/1": {"n": 2}})), 2);
+    assert_eq!(running.events("a/1")[0]["derived"], json!({"double": {"n": 4}}));
+}
+
+#[test]
+fn patch_prints_the_receipt_and_can_wait_for_the_consequences() {
+    let running = Running::with_rules(DOUBLE);
+    let space = &running.space;
+    let receipt = |outcome: Outcome| without(outcome.lines().remove(0), &["source", "message"]);
+    let patch = r#"{"a/1": {"n": 1, "size": {"w": 1}}}"#;
+    let first = space.cli("patch - --request-id r-1 --wait settled", patch).succeeded();
+    assert_eq!(running.events("a/1").len(), 1);
+    assert_eq!(space.cli("patch - --request-id r-1", patch).succeeded().stdout, first.stdout);
+    assert_eq!(receipt(first), json!({"requestId": "r-1", "status": "committed", "tx": 2}));
+
+    let again = space.cli("patch - --request-id r-2 --wait settled", patch).succeeded();
+    assert_eq!(receipt(again), json!({"requestId": "r-2", "status": "unchanged", "tx": 2}));
+    let refused = space.cli("patch - --request-id r-3", "{").failed(3, "rejected as invalid-json");
+    assert_eq!(receipt(refused), json!({"requestId": "r-3", "status": "rejected", "code": "invalid-json"}));
+    space.cli("patch - --merge-patch --wait settled", r#"{"a/1": {"size": {"h": 2}}}"#).succeeded();
+    let fields: Vec<_> = running.events("a/1").iter().map(|event| event["fields"]["size"].clone()).collect();
+    assert_eq!(fields, [json!({"w": 1}), json!({"w": 1, "h": 2})]);
+
+    // They are placed with the entity's other patches, as its events are.
+    let mut sent = space.read("patches");
+    sent.retain(|patch| patch.key() == "a/1");
+    let home = space.read("consistent")[0].partition;
+    assert_eq!(sent.iter().map(|patch| patch.partition).collect::<Vec<_>>(), [home; 4]);
+}
+
+#[test]
+fn a_command_says_when_the_space_or_its_instance_is_missing() {
+    let space = Space::new();
+    for (command, stdin) in [("patch -", "{}"), ("rules apply -", "rules: []"), ("rules show", "")] {
+        space.cli(command, stdin).failed(1, "does not exist\nhint: `settled init` creates it");
+    }
+    assert_eq!(space.topics(), [""; 0]);
+
+    space.cli("init --partitions 1", "").succeeded();
+    space.cli("patch - --timeout 200ms", r#"{"a/1": {"n": 1}}"#).failed(1, "is `settled run` running");
+    // As the message says, the request is taken later.
+    let disk = disk();
+    let _instance = space.start(&disk);
+    assert_eq!(space.settle(), 1);
+}
+
+#[test]
+fn the_demo_runs_on_kafka_and_leaves_no_topics() {
+    let space = Space::new();
+    let demo_topics = || {
+        let metadata = space.admin().inner().fetch_metadata(None, PATIENCE).unwrap();
+        let names = metadata.topics().iter().map(|topic| topic.name().to_owned());
+        names.filter(|name| name.starts_with("settled-demo-")).collect::<Vec<_>>()
+    };
+    let before = demo_topics();
+    let demo = std::thread::scope(|scope| {
+        let demo = scope.spawn(|| space.cli("demo --json", ""));
+        eventually("the demo's topics", || demo_topics().into_iter().find(|name| !before.contains(name)));
+        demo.join().unwrap()
+    });
+    assert_is_the_demo(&demo.succeeded().lines());
+    eventually("the demo's topics to go", || demo_topics().iter().all(|name| before.contains(name)).then_some(()));
+}

@@ -1,0 +1,82 @@
+//! A projection has a topic and a watermark of its own, and its troubles are its own.
+
+use crate::Running;
+use crate::support::{Space, watermarks};
+use serde_json::{Value, json};
+
+const RULES: &str = "
+rules:
+  - {project: left, for: a, when: self.n > 0, fields: fields(self)}
+  - {project: right, for: a, fields: {n: self.n}}
+";
+
+/// Each key's records, in order, with their `settled.tx` headers.
+fn records(space: &Space, topic: &str) -> Value {
+    let mut messages = space.read(topic);
+    messages.sort_by(|a, b| a.key.cmp(&b.key));
+    messages.iter().map(|message| json!([message.key(), message.headers["settled.tx"], message.json()["n"]])).collect()
+}
+
+#[test]
+fn its_topic_is_created_before_its_rule_commits_whoever_sends_the_rule() {
+    let running = Running::new();
+    let space = &running.space;
+    space.patch(json!({"a/1": {"n": 1}}));
+    space.producer().send("control", None, json!({"rules": RULES}).to_string(), &[]);
+    space.follow("changelog").take(2);
+    assert_eq!(space.topics().iter().filter(|topic| topic.starts_with("projection.")).count(), 2);
+    assert_eq!(
+        (space.partitions("projection.left"), &*space.settings("projection.left")["cleanup.policy"]),
+        (3, "compact")
+    );
+
+    // A rule that is removed takes its records back, and its watermark says so.
+    space.await_watermark("projection.left", 2);
+    space.apply("rules: []");
+    space.await_watermark("projection.left", 3);
+    assert_eq!(records(space, "projection.left"), json!([["a/1", "2", 1], ["a/1", "3", null]]));
+    assert_eq!(watermarks::check_offsets(&space.output()), Ok(()));
+}
+
+#[test]
+fn one_whose_topic_refuses_writes_is_parked_alone_and_catches_up_once_mended() {
+    let running = Running::with_rules(RULES);
+    running.space.patch(json!({"a/1": {"n": 1}, "a/2": {"n": 1}, "a/3": {"n": 1}}));
+    let limit = running.space.settings("projection.left")["max.message.bytes"].clone();
+    // There must still be room for the marker that aborts a transaction.
+    running.space.configure("projection.left", &[("max.message.bytes", "200")]);
+    let text: String = std::iter::repeat_with(fastrand::alphanumeric).take(500).collect();
+    running.space.patch(json!({"a/1": {"n": 2, "text": text}}));
+    running.space.patch(json!({"a/1": {"n": 3}, "a/2": {"n": 0}}));
+    running.instance.await_log("the projection left is parked");
+    running.instance.await_metric("settled_parked_projections", |parked| parked == 1.0);
+
+    // What it owes is in Kafka.
+    let running = running.on_an_empty_disk();
+    let (space, head) = (&running.space, running.space.patch(json!({"a/4": {"n": 4}})));
+    space.await_watermark("projection.right", head);
+    let mut marks = space.values("watermarks");
+    marks.retain(|mark| mark["consumer"] == "projection.left");
+    assert_eq!(marks.last().unwrap()["tx"], 2);
+    let lag = r#"settled_watermark_lag_transactions{consumer="projection.left""#;
+    running.instance.await_metric(lag, |lag| lag >= 3.0);
+
+    space.configure("projection.left", &[("max.message.bytes", &limit)]);
+    space.await_watermark("projection.left", head);
+    assert_eq!(
+        records(space, "projection.left"),
+        json!([
+            ["a/1", "2", 1],
+            ["a/1", "4", 3],
+            ["a/2", "2", 1],
+            ["a/2", "4", null],
+            ["a/3", "2", 1],
+            ["a/4", "5", 4]
+        ])
+    );
+    let chain: Vec<_> = running.events("a/1").iter().map(|it| json!([it["previousTx"], it["tx"]])).collect();
+    assert_eq!(json!(chain), json!([[null, 2], [2, 3], [3, 4]]));
+    assert_eq!(watermarks::check_offsets(&space.output()), Ok(()));
+    running.instance.await_metric(lag, |lag| lag == 0.0);
+    running.instance.await_metric("settled_parked_projections", |parked| parked == 0.0);
+}
