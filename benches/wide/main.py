@@ -4,6 +4,7 @@ import argparse
 import gc
 import os
 import random
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -103,6 +104,8 @@ def markdown(scales: list[float], results: dict[str, list[Result | None]]) -> st
 
 def main() -> int:
     options = arguments()
+    # As for Ctrl-C, so that the instance and its files do not outlive the run.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Collecting among millions of small dicts would take much of the time, so it is done between cases.
     gc.disable()
     new_bench = partial(Bench, options.settled.resolve(), os.environ["SETTLED_TEST_BROKERS"])
