@@ -318,7 +318,7 @@ struct Outlet {
 // SAFETY: between transactions no record is waiting, and the handle is `Send`.
 unsafe impl Send for Outlet {}
 
-/// Where a record goes: an index that [`Producer::add_topic`] gave, and a partition.
+/// Where a record goes: a topic, counted in the order of [`Producer::add_topic`], and a partition.
 pub type Place = (usize, u32);
 
 /// A transactional producer that copies no value and hears once for each batch, not for each record.
@@ -362,10 +362,14 @@ impl Producer {
         outcome(unsafe { rd::rd_kafka_init_transactions(self.client.native_ptr(), milliseconds(timeout)) })
     }
 
-    pub fn add_topic(&mut self, name: String, partitions: u32) -> Result<usize, Failure> {
+    pub fn topic_count(&self) -> usize {
+        self.outlets.len()
+    }
+
+    pub fn add_topic(&mut self, name: String, partitions: u32) -> Result<(), Failure> {
         let handle = topic_handle(&self.client, &name)?;
         self.outlets.push(Outlet { name, handle, waiting: vec![Vec::new(); partitions as usize] });
-        Ok(self.outlets.len() - 1)
+        Ok(())
     }
 
     /// Opens a transaction, and returns once every record is acknowledged. `written` hears where each batch ended.

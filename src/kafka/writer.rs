@@ -1,5 +1,10 @@
 //! Commits a step's outbox as one Kafka transaction.
 //!
+//! Two producers take turns. A broker answers a commit before it has written the markers, and until it has, that
+//! producer's next transaction is refused and librdkafka waits 20 ms. The other can start at once. Both are fenced in
+//! the same order and the first always has the first turn, so a writer whose fencing was interleaved with a rival's
+//! commits nothing unless it is the first's last claimant.
+//!
 //! A producer is never used again after anything unusual. librdkafka keeps one epoch for all its transactions, so a
 //! delayed request to end one could end the next (KAFKA-17754). A new producer has a new epoch, which refuses it.
 
@@ -9,27 +14,35 @@ use super::settings::{Settings, creation_error};
 use super::topics::MESSAGE_BYTES;
 use crate::log::{Layout, LogError, Outbox, Record, Topic, Writer, Written};
 use rdkafka::error::RDKafkaErrorCode as Code;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 /// Also how long a dead writer's open transaction can hold readers up, if no other instance takes over.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct KafkaWriter {
-    /// `None` once it is spent.
-    producer: Option<Producer>,
+    /// In the order of their turns. Empty once it is spent.
+    producers: VecDeque<Producer>,
     space: String,
     generation: u32,
     shard: u32,
     layout: Layout,
-    /// In the order in which the producer was given them.
+    /// In the order in which they were first written.
     topics: Vec<Topic>,
 }
 
 impl KafkaWriter {
     pub fn fence(settings: &Settings, generation: u32, shard: u32, layout: Layout) -> Result<Self, LogError> {
-        let id = format!("{}.shard.{shard}", settings.space);
+        let id = |turn| format!("{}.shard.{shard}.{turn}", settings.space);
+        let state = Topic::State.name_in(&settings.space, generation);
+        let producers = [Self::claim(settings, &id("a"), &state)?, Self::claim(settings, &id("b"), &state)?].into();
+        Ok(Self { producers, space: settings.space.clone(), generation, shard, layout, topics: Vec::new() })
+    }
+
+    /// A producer that has fenced all earlier ones of its id.
+    fn claim(settings: &Settings, id: &str, any_topic: &str) -> Result<Producer, LogError> {
         let config = settings.config(&[
-            ("transactional.id", &id),
+            ("transactional.id", id),
             ("transaction.timeout.ms", &TRANSACTION_TIMEOUT.as_millis().to_string()),
             ("message.max.bytes", &MESSAGE_BYTES.to_string()),
             ("compression.type", "lz4"),
@@ -46,10 +59,9 @@ impl KafkaWriter {
             LogError::Unreachable { brokers: settings.brokers.clone(), cause: producer.client.context().explain(cause) }
         };
         // With no broker connected yet, the next call would sleep for half a second before it looked again.
-        let state = Topic::State.name_in(&settings.space, generation);
         producer
             .client
-            .fetch_metadata(Some(&state), REQUEST_TIMEOUT)
+            .fetch_metadata(Some(any_topic), REQUEST_TIMEOUT)
             .map_err(|error| unreachable(error.to_string()))?;
         producer.init_transactions(REQUEST_TIMEOUT).map_err(|failure| match failure.code {
             Code::TransactionalIdAuthorizationFailed => LogError::Denied(format!("use the transactional id {id}")),
@@ -61,14 +73,7 @@ impl KafkaWriter {
                 LogError::failed(format!("start transactions as {id}"), format!("{}; {hint}", failure.cause))
             }
         })?;
-        Ok(Self {
-            producer: Some(producer),
-            space: settings.space.clone(),
-            generation,
-            shard,
-            layout,
-            topics: Vec::new(),
-        })
+        Ok(producer)
     }
 
     fn error(&self, failure: Failure) -> LogError {
@@ -88,16 +93,17 @@ impl KafkaWriter {
 
 impl Writer for KafkaWriter {
     fn commit(&mut self, outbox: &Outbox) -> Result<Vec<Written>, LogError> {
-        let producer = self.producer.take().ok_or(LogError::Fenced)?;
+        let mut producers = std::mem::take(&mut self.producers);
+        let producer = producers.pop_front().ok_or(LogError::Fenced)?;
         let Self { space, generation, shard, layout, topics, .. } = self;
         let place = |producer: &mut Producer, record: &Record<'_>| {
-            let index = match topics.iter().position(|&topic| topic == record.topic) {
-                Some(index) => index,
-                None => {
-                    topics.push(record.topic);
-                    producer.add_topic(record.topic.name_in(space, *generation), layout.partitions_of(record.topic))?
-                }
-            };
+            let index = topics.iter().position(|&topic| topic == record.topic).unwrap_or_else(|| {
+                topics.push(record.topic);
+                topics.len() - 1
+            });
+            for &topic in topics.iter().skip(producer.topic_count()) {
+                producer.add_topic(topic.name_in(space, *generation), layout.partitions_of(topic))?;
+            }
             Ok((index, layout.place(*shard, record.topic, record.key)))
         };
         let mut ends = Vec::new();
@@ -110,13 +116,14 @@ impl Writer for KafkaWriter {
         if requests > 1 {
             return Err(LogError::OutcomeUnknown("it was sent twice, and the first may still arrive".into()));
         }
-        self.producer = Some(producer);
+        producers.push_back(producer);
+        self.producers = producers;
         let written =
             |((index, partition), end)| Some(Written { topic: *self.topics.get::<usize>(index)?, partition, end });
         Ok(ends.into_iter().filter_map(written).collect())
     }
 
     fn idle(&mut self) {
-        self.producer.iter().for_each(|producer| native::serve_events(&producer.client));
+        self.producers.iter().for_each(|producer| native::serve_events(&producer.client));
     }
 }
