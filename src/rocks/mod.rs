@@ -4,28 +4,38 @@
 //! in which they were filled, and a crash leaves a prefix of what was written.
 
 use crate::store::{Change, Store, StoreError};
-use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, Options, ReadOptions, WriteBatch, WriteOptions};
+use rocksdb::{
+    BlockBasedOptions, Cache, DB, DBCompressionType, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter,
+    WriteBatch, WriteOptions,
+};
+use std::fs::{self, File};
+use std::io;
 use std::path::Path;
 
 /// Changes are written in batches of about this size, however many there are.
 const BATCH_BYTES: usize = 1 << 20;
+/// This many sorted changes are written straight to a table file, which saves their passage through a memtable.
+const FILE_CHANGES: usize = 20_000;
 /// Sorts after every key, as keys are UTF-8.
 const PAST_ALL_KEYS: &[u8] = &[0xff];
 
 pub struct RocksStore {
     db: DB,
+    options: Options,
     no_log: WriteOptions,
 }
 
-fn failed(error: rocksdb::Error) -> StoreError {
-    StoreError::Io(error.into_string())
+fn failed(error: impl std::error::Error) -> StoreError {
+    StoreError::Io(error.to_string())
 }
 
 impl RocksStore {
     /// Half of the memory is for two memtables, and half for blocks, indexes and filters.
     pub fn open(path: &Path, memory_bytes: usize) -> Result<Self, StoreError> {
         let mut table = BlockBasedOptions::default();
-        table.set_block_cache(&Cache::new_lru_cache(memory_bytes / 2));
+        table.set_block_cache(&Cache::new_hyper_clock_cache(memory_bytes / 2, 0));
+        // A get unpacks a whole block for one row.
+        table.set_block_size(2 << 10);
         table.set_cache_index_and_filter_blocks(true);
         table.set_pin_l0_filter_and_index_blocks_in_cache(true);
         // A whole file's index or filter could be too large for a shard of the cache, and be read again for each get.
@@ -50,7 +60,7 @@ impl RocksStore {
 
         let mut no_log = WriteOptions::default();
         no_log.disable_wal(true);
-        Ok(Self { db: DB::open(&options, path).map_err(failed)?, no_log })
+        Ok(Self { db: DB::open(&options, path).map_err(failed)?, options, no_log })
     }
 
     /// Makes everything written so far survive a crash.
@@ -100,5 +110,29 @@ impl Store for RocksStore {
             }
         }
         self.db.write_opt(batch, &self.no_log).map_err(failed)
+    }
+
+    fn write_sorted(&self, changes: &mut dyn ExactSizeIterator<Item = Change<'_>>) -> Result<(), StoreError> {
+        if changes.len() < FILE_CHANGES {
+            return self.write(changes);
+        }
+        // One that a crash left behind must not be overwritten, as it may be a link to a live table.
+        let (path, mut file) = (self.db.path().join("checkpoint.incoming"), SstFileWriter::create(&self.options));
+        let _ = fs::remove_file(&path);
+        file.open(&path).map_err(failed)?;
+        for (key, value) in changes {
+            match value {
+                Some(value) => file.put(key, value).map_err(failed)?,
+                None => file.delete(key).map_err(failed)?,
+            }
+        }
+        file.finish().map_err(failed)?;
+        // The writer has the system drop the file's pages, and reading them back now beats a seek for each later.
+        File::open(&path).and_then(|mut file| io::copy(&mut file, &mut io::sink())).map_err(failed)?;
+        // A file is durable at once, so all that was written before it must be too.
+        self.flush()?;
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        self.db.ingest_external_file_opts(&options, vec![path]).map_err(failed)
     }
 }

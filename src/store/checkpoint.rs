@@ -21,7 +21,8 @@ impl Checkpoint {
         // following a pointer for each comparison would cost more than the writes.
         let mut sorted: Vec<_> = self.entries.into_iter().map(|entry| (head(entry.key()), entry)).collect();
         sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.key().cmp(b.1.key())));
-        store.write(&mut sorted.iter().map(|(_, entry)| (entry.key().as_bytes(), entry.value().map(str::as_bytes))))?;
+        let changes = sorted.iter().map(|(_, entry)| (entry.key().as_bytes(), entry.value().map(str::as_bytes)));
+        store.write_sorted(&mut { changes })?;
         drop(sorted);
         self.written.store(self.generation, Ordering::Release);
         Ok(())

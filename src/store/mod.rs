@@ -37,4 +37,9 @@ pub trait Store: Send + Sync {
 
     /// Applies changes in order. After a crash the store holds some prefix of all the changes ever written.
     fn write(&self, changes: &mut dyn Iterator<Item = Change<'_>>) -> Result<(), StoreError>;
+
+    /// Applies changes whose keys ascend, which a store may do faster.
+    fn write_sorted(&self, changes: &mut dyn ExactSizeIterator<Item = Change<'_>>) -> Result<(), StoreError> {
+        self.write(changes)
+    }
 }
