@@ -18,7 +18,9 @@ fn write_nested(out: &mut String, value: &str, ids: Option<&Ids>, room: usize) -
         (Some(b'{' | b'['), _) if room == 0 => {
             return Err(Code::TooDeep.because(format!("a value nests at most {} deep", limits::NESTING)));
         }
-        (Some(b'{'), Some(ids)) if let Some(target) = plain_link(value) => json::write_link(out, &ids.target(target)?),
+        (Some(b'{'), Some(ids)) if let Some(target) = json::plain_link(value) => {
+            json::write_link(out, &ids.target(target)?)
+        }
         (Some(b'{'), _) => {
             let members = parse::members(value)?;
             if let Some(ids) = ids.filter(|_| members.iter().any(|member| member.0 == LINK)) {
@@ -43,12 +45,6 @@ fn write_nested(out: &mut String, value: &str, ids: Option<&Ids>, room: usize) -
         _ => out.push_str(value),
     }
     Ok(())
-}
-
-/// The target of a link as nearly every producer spells it.
-fn plain_link(value: &str) -> Option<&str> {
-    let target = value.strip_prefix(json::LINK_START)?.strip_prefix('"')?.strip_suffix("\"}")?;
-    (!target.bytes().any(|byte| matches!(byte, b'"' | b'\\'))).then_some(target)
 }
 
 fn write_link(out: &mut String, members: &[parse::Member<'_>], ids: &Ids) -> Result<(), Rejection> {

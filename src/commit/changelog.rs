@@ -18,7 +18,7 @@ pub fn write(out: &mut String, transaction: &Transaction, rules: Option<&str>, n
     out.push('{');
     for write in &transaction.writes {
         json::write_key(out, &json::escape(write.id.as_str()));
-        transaction.write_changes(write, out);
+        out.push_str(transaction.changes_json(write));
     }
     if let Some(source) = rules {
         json::write_key(out, RULES);
@@ -30,7 +30,9 @@ pub fn write(out: &mut String, transaction: &Transaction, rules: Option<&str>, n
     let mut digits = itoa::Buffer::new();
     let tx = digits.format(transaction.head.tx);
     json::separate(out);
-    out.extend(["\"tx/", tx, "\":{\"", NUMBER, "\":", tx, ",\"", COMMITTED_AT, "\":\"", &transaction.at_text, "\""]);
+    for part in ["\"tx/", tx, "\":{\"", NUMBER, "\":", tx, ",\"", COMMITTED_AT, "\":\"", &transaction.at_text, "\""] {
+        out.push_str(part);
+    }
     for (name, value) in fields::iter(notes) {
         json::write_key(out, name);
         out.push_str(value);

@@ -4,7 +4,7 @@ use super::canonical;
 use super::ids::{self, Ids};
 use super::parse::{self, Member};
 use super::rejection::{Code, Rejection, check_size};
-use crate::model::{Id, Transaction, Write, fields, json};
+use crate::model::{Id, Transaction, fields, json};
 
 const EXPECT: &str = "@expect";
 const TYPE: &str = "@type";
@@ -26,7 +26,7 @@ impl Differ<'_> {
         members: Option<&[Member<'_>]>,
         transaction: &mut Transaction,
     ) -> Result<(), Rejection> {
-        let Transaction { changes, facts, writes, .. } = transaction;
+        let Transaction { changes, facts, .. } = transaction;
         let (changes_start, facts_start) = (changes.len(), facts.len());
         let given = members.unwrap_or_default().iter().map(|(name, value)| (name.as_ref(), *value));
         for (name, was, given) in fields::join(fields::iter(old), given) {
@@ -56,7 +56,7 @@ impl Differ<'_> {
             return Ok(());
         }
         check_facts(id, old, &changes[changes_start..], &facts[facts_start..])?;
-        writes.push(Write { id: id.clone(), changes: changes_start..changes.len(), facts: facts_start..facts.len() });
+        transaction.add_write(id.clone(), changes_start, facts_start);
         Ok(())
     }
 

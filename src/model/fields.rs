@@ -7,6 +7,7 @@ use super::{json, packed};
 use std::cmp::Ordering;
 
 /// Appends a field, whose name must follow those already there.
+#[inline]
 pub fn push(out: &mut String, name: &str, value: &str) {
     packed::put_number(out, name.len() as u64);
     packed::put_number(out, value.len() as u64);
@@ -49,7 +50,8 @@ pub fn join<'a, V>(
     let (mut left, mut right) = (left.peekable(), right.peekable());
     std::iter::from_fn(move || {
         let (name, order) = match (left.peek(), right.peek()) {
-            (Some(a), Some(b)) => match a.0.cmp(b.0) {
+            // Names are short, and a call to compare them would cost more than the loop.
+            (Some(a), Some(b)) => match a.0.bytes().cmp(b.0.bytes()) {
                 Ordering::Greater => (b.0, Ordering::Greater),
                 order => (a.0, order),
             },

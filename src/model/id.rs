@@ -52,8 +52,9 @@ impl Id {
     }
 
     fn split(&self) -> Option<(&str, &str)> {
-        let slash = self.0.bytes().position(|byte| byte == b'/')?;
-        Some((&self.0[..slash], &self.0[slash + 1..]))
+        let text = self.as_str();
+        let (kind, rest) = text.split_at_checked(text.bytes().position(|byte| byte == b'/')?)?;
+        Some((kind, rest.get(1..)?))
     }
 
     pub fn as_str(&self) -> &str {

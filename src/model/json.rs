@@ -11,13 +11,25 @@ use std::borrow::Cow;
 pub const LINK_START: &str = r##"{"#link":"##;
 
 /// `text` as it stands between the quotes of a canonical string.
+#[inline]
 pub fn escape(text: &str) -> Cow<'_, str> {
-    // No early exit, so that the loop is vectorised.
-    if !text.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
+    if is_plain(text) {
         return Cow::Borrowed(text);
     }
     let quoted = serde_json::Value::from(text).to_string();
     Cow::Owned(quoted[1..quoted.len() - 1].to_owned())
+}
+
+/// Whether text needs no escape. Ids are short, so it takes eight bytes at a time, with no early exit.
+#[inline]
+fn is_plain(text: &str) -> bool {
+    let is_special =
+        |bytes: &[u8]| bytes.iter().fold(false, |found, &b| found | (b < 0x20) | (b == b'"') | (b == b'\\'));
+    let (words, _) = text.as_bytes().as_chunks::<8>();
+    !match text.as_bytes().last_chunk::<8>() {
+        Some(last) => words.iter().fold(is_special(last), |found, word| found | is_special(word)),
+        None => is_special(text.as_bytes()),
+    }
 }
 
 /// The inverse of [`escape`].
@@ -42,6 +54,7 @@ pub fn write_link(out: &mut String, id: &Id) {
 }
 
 /// Writes a comma, unless `out` ends where an array or object opens.
+#[inline]
 pub fn separate(out: &mut String) {
     if !matches!(out.as_bytes().last(), Some(b'{' | b'[')) {
         out.push(',');
@@ -49,6 +62,7 @@ pub fn separate(out: &mut String) {
 }
 
 /// Starts the next member of an open object. The key is already escaped.
+#[inline]
 pub fn write_key(out: &mut String, key: &str) {
     separate(out);
     out.push('"');
@@ -64,8 +78,18 @@ pub fn as_text(value: &str) -> Option<Cow<'_, str>> {
 /// The target of a link value.
 pub fn as_link(value: &str) -> Option<Id> {
     let rest = value.strip_prefix(LINK_START)?;
+    if let Some(target) = plain_link(value) {
+        return Some(Id::trusted(target));
+    }
     let (target, end) = rest.split_at_checked(length(rest.as_bytes()))?;
     (end == "}").then(|| as_text(target).map(|text| Id::trusted(&text)))?
+}
+
+/// The target of a link as nearly every producer spells it: canonical, and with no escape.
+#[inline]
+pub fn plain_link(value: &str) -> Option<&str> {
+    let target = value.strip_prefix(LINK_START)?.strip_prefix('"')?.strip_suffix("\"}")?;
+    is_plain(target).then_some(target)
 }
 
 /// The members of an object, with their keys still escaped. Any other value has none.

@@ -38,6 +38,13 @@ impl<'a> Parts<'a> {
 
 /// Whether two JSON numbers of any size have the same value.
 pub fn equal(left: &str, right: &str) -> bool {
+    // With no exponents, only zeros and their punctuation can follow the first difference between equal numbers.
+    let same = left.bytes().zip(right.bytes()).take_while(|(a, b)| a == b).count();
+    let rests = || left.bytes().skip(same).chain(right.bytes().skip(same));
+    let is_plain = || !left.bytes().chain(right.bytes()).any(|byte| byte | 0x20 == b'e');
+    if rests().any(|byte| matches!(byte, b'1'..=b'9')) && is_plain() {
+        return false;
+    }
     let (left, right) = (Parts::of(left), Parts::of(right));
     let same_scale = left.negative == right.negative && left.exponent.is_some() && left.exponent == right.exponent;
     left.digits().eq(right.digits()) && (left.is_zero() || same_scale)

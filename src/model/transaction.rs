@@ -34,6 +34,8 @@ pub struct Transaction {
     pub changes: String,
     /// Packed [`super::fields`] for each write: all that the entity now has.
     pub facts: String,
+    /// Each write's changes as the changelog and early events spell them.
+    pub json: String,
 }
 
 /// One entity's part in a transaction. If it is left with no facts, it is deleted.
@@ -41,6 +43,7 @@ pub struct Write {
     pub id: Id,
     pub changes: Range<usize>,
     pub facts: Range<usize>,
+    pub json: Range<usize>,
 }
 
 impl Transaction {
@@ -54,14 +57,22 @@ impl Transaction {
         self.writes.clear();
         self.changes.clear();
         self.facts.clear();
+        self.json.clear();
     }
 
-    /// Writes a write's changes as the changelog and early events spell them.
-    pub fn write_changes(&self, write: &Write, out: &mut String) {
-        if write.facts.is_empty() {
-            out.push_str("null");
+    /// Adds a write whose changes and facts have been appended from these places on.
+    pub fn add_write(&mut self, id: Id, changes_start: usize, facts_start: usize) {
+        let (changes, facts, start) =
+            (changes_start..self.changes.len(), facts_start..self.facts.len(), self.json.len());
+        if facts.is_empty() {
+            self.json.push_str("null");
         } else {
-            super::fields::write_json(out, &self.changes[write.changes.clone()]);
+            super::fields::write_json(&mut self.json, &self.changes[changes.clone()]);
         }
+        self.writes.push(Write { id, changes, facts, json: start..self.json.len() });
+    }
+
+    pub fn changes_json(&self, write: &Write) -> &str {
+        &self.json[write.json.clone()]
     }
 }

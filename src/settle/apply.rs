@@ -59,7 +59,7 @@ impl Space {
         out.push_str(",\"at\":\"");
         out.push_str(&self.at_text);
         out.push_str("\",\"changes\":");
-        transaction.write_changes(write, out);
+        out.push_str(transaction.changes_json(write));
         out.push_str(",\"pending\":[");
         let cells = &self.rows[slot].cells;
         for (cell, _) in cells.iter().zip(self.pending(slot)).filter(|(_, is_pending)| *is_pending) {

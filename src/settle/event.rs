@@ -6,6 +6,7 @@ use crate::model::{Id, fields, json, limits};
 use crate::rules::Kind;
 use smallvec::SmallVec;
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// What an event says of an entity. Names are escaped, and everything is sorted by name.
 #[derive(Default)]
@@ -76,16 +77,36 @@ impl<'a> State<'a> {
         self.derived == other.derived && self.contexts == other.contexts && self.errors == other.errors
     }
 
-    /// Writes the members of an open event that hold the state.
-    pub fn write(&self, out: &mut String) {
-        if self.facts.is_empty() {
-            return out.push_str(",\"deleted\":true");
+    /// Writes the state and its changes, as the last members of an open event.
+    pub fn write(&self, out: &mut String, before: &Self) {
+        let values = self.write_state(out);
+        out.push_str(",\"changes\":{");
+        if before.facts.is_empty() {
+            // All that a new entity has is a change.
+            out.extend_from_within(values);
+        } else {
+            self.write_changed_values(out, before);
         }
+        if self.contexts != before.contexts {
+            write_array(out, "entered", self.contexts_beyond(before));
+            write_array(out, "left", before.contexts_beyond(self));
+        }
+        out.push('}');
+    }
+
+    /// Gives the place of the `fields` and `derived` members.
+    fn write_state(&self, out: &mut String) -> Range<usize> {
+        if self.facts.is_empty() {
+            out.push_str(",\"deleted\":true");
+            return 0..0;
+        }
+        let start = out.len() + 1;
         out.push_str(",\"fields\":");
         fields::write_json(out, self.facts);
         write_object(out, "derived", |out| {
             self.derived.iter().for_each(|&(rule, value)| write_member(out, rule, value))
         });
+        let values = start..out.len();
         write_array(out, "contexts", self.contexts.iter().copied());
         write_object(out, "errors", |out| {
             for (rule, message) in &self.errors {
@@ -93,11 +114,10 @@ impl<'a> State<'a> {
                 json::write_text(out, message);
             }
         });
+        values
     }
 
-    /// Writes the `changes` member of an open event.
-    pub fn write_changes(&self, out: &mut String, before: &Self) {
-        out.push_str(",\"changes\":{");
+    fn write_changed_values(&self, out: &mut String, before: &Self) {
         if !std::ptr::eq(self.facts, before.facts) {
             write_object(out, "fields", |out| write_patch(out, fields::iter(before.facts), fields::iter(self.facts)));
         }
@@ -112,11 +132,6 @@ impl<'a> State<'a> {
                 }
             }
         });
-        if self.contexts != before.contexts {
-            write_array(out, "entered", self.contexts_beyond(before));
-            write_array(out, "left", before.contexts_beyond(self));
-        }
-        out.push('}');
     }
 
     fn contexts_beyond(&self, other: &Self) -> impl Iterator<Item = &'a str> {

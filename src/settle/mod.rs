@@ -212,6 +212,8 @@ impl Space {
         let budget = if self.awaits_transaction { Budget::default() } else { budget };
         for slot in self.settle(budget)? {
             self.publish(slot, out)?;
+            // Now, while the processor's cache still holds the row.
+            self.rows.store(slot, &mut self.cache, out);
         }
         self.pay_owed(budget.backlog, out)?;
         self.seek_timers()?;
@@ -227,7 +229,7 @@ impl Space {
         if !self.awaits_transaction && !std::mem::replace(&mut self.catalog.is_saved, true) {
             put_json(&mut self.cache, key::CATALOG, &self.catalog.stored())?;
         }
-        self.rows.store(&mut self.cache, out);
+        self.rows.store_all(&mut self.cache, out);
         send_changes(&mut self.cache, out);
         Ok(counts)
     }

@@ -65,8 +65,7 @@ impl Space {
             out.push_str(",\"at\":\"");
             out.push_str(&self.at_text);
             out.push('"');
-            after.write(out);
-            after.write_changes(out, &before);
+            after.write(out, &before);
             out.push('}');
         });
         true

@@ -26,6 +26,7 @@ pub struct Rows {
     /// The outputs of the rows' images.
     pub published: Vec<Output>,
     key: String,
+    encoded: String,
 }
 
 fn spread(hash: u32) -> u64 {
@@ -91,32 +92,38 @@ impl Rows {
         })
     }
 
-    /// Stores the rows that changed, and forgets them all.
-    pub fn store(&mut self, cache: &mut Cache, out: &mut Outbox) {
-        let mut text = String::new();
-        for row in self.rows[..self.count].iter().filter(|row| row.is_modified) {
-            text.clear();
-            let is_unknown = row.facts.is_empty() && row.readers.is_empty() && row.tallies.is_empty();
-            if !is_unknown || row.image.is_some() {
-                encode::write(&mut text, row, &self.arena, &self.published);
-            }
-            self.key.clear();
-            self.key.extend([key::ROW, row.id.as_str()]);
-            let parts = text.len().div_ceil(PART_BYTES) as u64;
-            let boundary = |part: u64| text.floor_char_boundary((part as usize).saturating_mul(PART_BYTES));
-            for part in 0..parts.max(row.parts) {
-                let piece = &text[boundary(part)..boundary(part + 1)];
-                match part {
-                    0 if parts == 0 => cache.delete(&self.key),
-                    0 => cache.put(&self.key, |out| {
-                        packed::put_number(out, parts);
-                        out.push_str(piece);
-                    }),
-                    _ => cache.put(&key::row_part(row.id.as_str(), part), |out| out.push_str(piece)),
-                }
-            }
-            send_changes(cache, out);
+    /// Stores a row, if it has changed. It must not change again in this step.
+    pub fn store(&mut self, slot: Slot, cache: &mut Cache, out: &mut Outbox) {
+        let (row, text) = (&mut self.rows[slot as usize], &mut self.encoded);
+        if !std::mem::take(&mut row.is_modified) {
+            return;
         }
+        text.clear();
+        let is_unknown = row.facts.is_empty() && row.readers.is_empty() && row.tallies.is_empty();
+        if !is_unknown || row.image.is_some() {
+            encode::write(text, row, &self.arena, &self.published);
+        }
+        self.key.clear();
+        self.key.extend([key::ROW, row.id.as_str()]);
+        let parts = text.len().div_ceil(PART_BYTES) as u64;
+        let boundary = |part: u64| text.floor_char_boundary((part as usize).saturating_mul(PART_BYTES));
+        for part in 0..parts.max(row.parts) {
+            let piece = &text[boundary(part)..boundary(part + 1)];
+            match part {
+                0 if parts == 0 => cache.delete(&self.key),
+                0 => cache.put(&self.key, |out| {
+                    packed::put_number(out, parts);
+                    out.push_str(piece);
+                }),
+                _ => cache.put(&key::row_part(row.id.as_str(), part), |out| out.push_str(piece)),
+            }
+        }
+        send_changes(cache, out);
+    }
+
+    /// Stores the rest of the rows that changed, and forgets them all.
+    pub fn store_all(&mut self, cache: &mut Cache, out: &mut Outbox) {
+        (0..self.count()).for_each(|slot| self.store(slot, cache, out));
         self.clear();
     }
 
