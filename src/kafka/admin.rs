@@ -10,12 +10,14 @@ use crate::model::Name;
 use futures_executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use std::time::{Duration, Instant};
 
 /// How long the first contact may take.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a partition may be without a leader before that counts as a failure.
+const ELECTION: Duration = Duration::from_secs(2);
 /// The most replicas that a topic gets unless more are asked for.
 const REPLICAS: u32 = 3;
 
@@ -160,20 +162,21 @@ impl Admin {
             Edge::Stable => (&self.committed, Offset::End),
             Edge::End => (&self.uncommitted, Offset::End),
         };
-        let (name, mut request) = (self.name(topic), TopicPartitionList::new());
-        request.add_partition_range(&name, 0, self.describe(topic)?.partitions as i32 - 1);
-        let answer = request.set_all_offsets(time).and_then(|()| consumer.offsets_for_times(request, REQUEST_TIMEOUT));
-        native::serve_events(consumer.client());
-        let failed = |cause: String| LogError::failed(format!("find the offsets of {name}"), cause);
-        let answer = answer.map_err(|error| failed(consumer.context().explain(error)))?;
-        let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| match (
-            element.error(),
-            element.offset(),
-        ) {
-            (Ok(()), Offset::Offset(offset)) => Ok((element.partition() as u32, offset)),
-            (error, _) => Err(failed(error.map_or_else(|error| error.to_string(), |()| "no leader answered".into()))),
-        };
-        answer.elements().iter().map(offset).collect()
+        let (name, partitions, started) = (self.name(topic), self.describe(topic)?.partitions, Instant::now());
+        loop {
+            let outcome = list_offsets(consumer, &name, partitions, time);
+            native::serve_events(consumer.client());
+            if outcome.is_err() {
+                // librdkafka would go on believing in a leader that has moved, or in there being none, for minutes.
+                let _ = consumer.fetch_metadata(Some(&name), ELECTION);
+            }
+            if outcome.is_ok() || started.elapsed() > ELECTION {
+                let explain = |cause| consumer.context().explain(cause);
+                return outcome
+                    .map_err(|cause| LogError::failed(format!("find the offsets of {name}"), explain(cause)));
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
     }
 
     fn name(&self, topic: Topic) -> String {
@@ -295,6 +298,21 @@ impl Admin {
         }
         topics::check(topic, &name, found.replicas, &self.settings_of(topic)?)
     }
+}
+
+fn list_offsets(consumer: &BaseConsumer<Context>, name: &str, partitions: u32, time: Offset) -> KafkaResult<Offsets> {
+    let mut request = TopicPartitionList::new();
+    request.add_partition_range(name, 0, partitions as i32 - 1);
+    request.set_all_offsets(time)?;
+    let mut offsets = Offsets::new();
+    for element in consumer.offsets_for_times(request, REQUEST_TIMEOUT)?.elements() {
+        element.error()?;
+        let Offset::Offset(offset) = element.offset() else {
+            return Err(KafkaError::OffsetFetch(Code::LeaderNotAvailable));
+        };
+        offsets.insert(element.partition() as u32, offset);
+    }
+    Ok(offsets)
 }
 
 fn options() -> AdminOptions {

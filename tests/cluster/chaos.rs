@@ -6,6 +6,7 @@ use crate::brokers::{Admin, Broker, address, space_on};
 use crate::support::{Instance, Reader, Space, disk};
 use crate::traffic::Traffic;
 use fastrand::Rng;
+use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
@@ -66,7 +67,7 @@ fn faults_break_no_promise() {
     let disks = [(); 3].map(|()| disk());
     let instances = disks.each_ref().map(|disk| Some(space.spawn(disk, INSTANCE)));
     let (log, watermarks) = (File::create(path).unwrap(), space.follow("watermarks"));
-    let mut cluster = Cluster { space: &space, admin, brokers, disks, instances, log, watermarks, newest_tx: 0 };
+    let mut cluster = Cluster { space: &space, admin, brokers, disks, instances, log, watermarks };
     let traffic = Traffic::new(&space, seed);
     let counts = traffic.during(|| cluster.disturb(&mut Rng::with_seed(seed), faults as usize, &traffic));
 
@@ -102,7 +103,12 @@ struct Cluster<'a> {
     brokers: [Broker; 3],
     log: File,
     watermarks: Reader,
-    newest_tx: u64,
+}
+
+impl Drop for Cluster<'_> {
+    fn drop(&mut self) {
+        self.instances.iter().flatten().for_each(|instance| drop(self.log.write_all(instance.logs().as_bytes())));
+    }
 }
 
 impl Cluster<'_> {
@@ -131,10 +137,10 @@ impl Cluster<'_> {
                 left -= 1;
             }
             // The longest outlasts an instance's session.
-            let held = Duration::from_millis([0, 0, 300, 1_500, 7_500][rng.usize(..5)]);
+            let held = Duration::from_millis([0, 0, 0, 300, 1_500, 7_500][rng.usize(..6)]);
             sleep(held);
-            let started = Instant::now();
             round.iter().for_each(|&(fault, target)| self.heal(fault, target));
+            let started = Instant::now();
             self.await_flow();
             println!("{round:?} for {held:?}: every shard publishes {:.1?} later", started.elapsed());
         }
@@ -142,7 +148,7 @@ impl Cluster<'_> {
     }
 
     fn inject(&mut self, fault: Fault, target: usize) {
-        writeln!(self.log, "--- {} {fault:?} {target}", jiff::Timestamp::now()).unwrap();
+        writeln!(self.log, "--- {} {fault:?} {target}", Timestamp::now()).unwrap();
         match fault {
             Kill | LoseDisk | Stop => {
                 let instance = self.instances[target].take().unwrap();
@@ -178,17 +184,13 @@ impl Cluster<'_> {
         }
     }
 
-    /// Waits until every shard has settled a transaction that no watermark had named before.
+    /// Waits until every shard has settled a transaction that was committed after this call.
     fn await_flow(&mut self) {
-        while let Some(message) = self.watermarks.poll(Duration::ZERO) {
-            self.newest_tx = self.newest_tx.max(message.json()["tx"].as_u64().unwrap());
-        }
-        let (known, mut flowing) = (self.newest_tx, BTreeSet::new());
+        let (now, mut flowing) = (Timestamp::now(), BTreeSet::new());
         self.watermarks.until("every shard to publish", |message| {
             let watermark = message.json();
-            let tx = watermark["tx"].as_u64().unwrap();
-            self.newest_tx = self.newest_tx.max(tx);
-            flowing.extend(watermark["shard"].as_u64().filter(|_| tx > known));
+            let at: Timestamp = watermark["at"].as_str().unwrap().parse().unwrap();
+            flowing.extend(watermark["shard"].as_u64().filter(|_| at > now));
             watermark["shards"] == flowing.len()
         });
     }
