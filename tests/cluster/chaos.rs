@@ -136,13 +136,17 @@ impl Cluster<'_> {
                 *counts.entry(fault).or_default() += 1;
                 left -= 1;
             }
-            // The longest outlasts an instance's session.
-            let held = Duration::from_millis([0, 0, 0, 300, 1_500, 7_500][rng.usize(..6)]);
-            sleep(held);
-            round.iter().for_each(|&(fault, target)| self.heal(fault, target));
             let started = Instant::now();
+            // In some rounds the others must take the work over. In the rest, what failed is back before they can.
+            let has_survivor = round.iter().filter(|(fault, _)| *fault < KillBroker).count() < 3;
+            match [None, None, Some(0), Some(0), Some(300), Some(1_500)][rng.usize(..6)] {
+                None if has_survivor => self.await_flow(),
+                held => sleep(Duration::from_millis(held.unwrap_or_default())),
+            }
+            let held = started.elapsed();
+            round.iter().for_each(|&(fault, target)| self.heal(fault, target));
             self.await_flow();
-            println!("{round:?} for {held:?}: every shard publishes {:.1?} later", started.elapsed());
+            println!("{round:?} for {held:.1?}, and every shard publishes after {:.1?}", started.elapsed());
         }
         counts
     }
