@@ -69,10 +69,7 @@ impl Appender {
         ]);
         let producer: ThreadedProducer<Context> =
             config.create_with_context(Context::default()).map_err(creation_error)?;
-        producer.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT).map_err(|error| LogError::Unreachable {
-            brokers: settings.brokers.clone(),
-            cause: producer.context().explain(error),
-        })?;
+        settings.connect(producer.client(), topic)?;
         Ok(slot.insert(Arc::new(producer)).clone())
     }
 }

@@ -1,7 +1,10 @@
 //! How to reach a space, and the librdkafka properties that every client shares.
 
+use super::context::Context;
+use super::{REQUEST_TIMEOUT, native};
 use crate::log::LogError;
 use rdkafka::ClientConfig;
+use rdkafka::client::Client;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
@@ -75,6 +78,15 @@ impl Settings {
         let debugging = config.get("debug").is_some();
         config.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Info });
         config
+    }
+
+    /// Has a new producer connect. With no broker up, its first request for an id would sleep for half a second.
+    pub(super) fn connect(&self, client: &Client<Context>, topic: &str) -> Result<(), LogError> {
+        // The first answer names the brokers and closes the bootstrap connection. The second comes from one of them.
+        (0..2).try_for_each(|_| client.fetch_metadata(Some(topic), REQUEST_TIMEOUT).map(drop)).map_err(|error| {
+            native::serve_events(client);
+            LogError::Unreachable { brokers: self.brokers.clone(), cause: client.context().explain(error) }
+        })
     }
 }
 

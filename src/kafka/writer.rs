@@ -54,15 +54,7 @@ impl KafkaWriter {
             ("queue.buffering.max.kbytes", "2147483647"),
         ]);
         let producer = Producer::new(&config).map_err(creation_error)?;
-        let unreachable = |cause: String| {
-            native::serve_events(&producer.client);
-            LogError::Unreachable { brokers: settings.brokers.clone(), cause: producer.client.context().explain(cause) }
-        };
-        // With no broker connected yet, the next call would sleep for half a second before it looked again.
-        producer
-            .client
-            .fetch_metadata(Some(any_topic), REQUEST_TIMEOUT)
-            .map_err(|error| unreachable(error.to_string()))?;
+        settings.connect(&producer.client, any_topic)?;
         producer.init_transactions(REQUEST_TIMEOUT).map_err(|failure| match failure.code {
             Code::TransactionalIdAuthorizationFailed => LogError::Denied(format!("use the transactional id {id}")),
             _ => {
