@@ -52,12 +52,26 @@ pub struct Reader {
 impl Space {
     /// All that a topic has committed, each partition's in order.
     pub fn read(&self, topic: &str) -> Vec<Message> {
+        self.await_markers(topic);
         let (mut reader, mut messages, mut moved) = (self.follow(topic), Vec::new(), Instant::now());
         while !reader.unfinished.is_empty() {
             assert!(moved.elapsed() < PATIENCE, "cannot read {topic} to its end");
             messages.extend(reader.poll(Duration::from_millis(100)).inspect(|_| moved = Instant::now()));
         }
         messages
+    }
+
+    /// A watermark can show a moment before the transaction that it follows does. One that stays open is left so.
+    fn await_markers(&self, topic: &str) {
+        let (ends, name, started) = (self.ends(topic), self.topic(topic), Instant::now());
+        let consumer: BaseConsumer = self.config().set("isolation.level", "read_committed").create().unwrap();
+        for (partition, end) in (0..).zip(ends) {
+            while consumer.fetch_watermarks(&name, partition, PATIENCE).unwrap().1 < end
+                && started.elapsed() < Duration::from_secs(5)
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        }
     }
 
     /// The values alone.
