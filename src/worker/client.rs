@@ -109,9 +109,10 @@ impl Client {
 
     /// The newest watermark of each consumer and shard.
     pub fn watermarks(&self) -> Result<Vec<Watermark>, LogError> {
-        let mut newest = BTreeMap::new();
+        let (mut newest, shards) = (BTreeMap::new(), self.log.describe(Topic::State)?.partitions);
         self.scan(Topic::Watermarks, |record| newest.extend(record.watermark().map(|mark| (mark.key(), mark))))?;
-        Ok(newest.into_values().collect())
+        // A reshard leaves those of the shards that it removed.
+        Ok(newest.into_values().filter(|mark| mark.shard < shards).collect())
     }
 
     /// The text of the rules in force, which is empty if none were ever applied.

@@ -100,9 +100,9 @@ fn ticks_at_rest(instances: &[Instance]) -> Vec<u64> {
 }
 
 /// The median CPU seconds of the busiest instance, where each runs one shard.
-fn fan_out_seconds(shards: u32) -> f64 {
+fn fan_out_seconds(shards: u32, memory: &str) -> f64 {
     let (space, disks) = (Space::with_layout(12, shards), (0..shards).map(|_| disk()).collect::<Vec<_>>());
-    let instances: Vec<_> = disks.iter().map(|disk| space.start(disk)).collect();
+    let instances: Vec<_> = disks.iter().map(|disk| space.spawn(disk, &format!("--memory {memory}")).ready()).collect();
     for instance in &instances {
         instance.await_metric(r#"settled_shards{role="owner""#, |count| count == 1.0);
     }
@@ -126,6 +126,9 @@ fn fan_out_seconds(shards: u32) -> f64 {
 #[test]
 #[ignore = "a measurement"]
 fn fan_out() {
-    let (one, four) = (fan_out_seconds(1), fan_out_seconds(4));
-    println!("The busiest of 4 shards takes {four} s of CPU, {:.0}% of one shard's {one} s.", 100.0 * four / one);
+    for memory in ["1GiB", "4GiB"] {
+        let (one, four) = (fan_out_seconds(1, memory), fan_out_seconds(4, memory));
+        let share = 100.0 * four / one;
+        println!("With {memory}, the busiest of 4 shards takes {four} s of CPU, {share:.0}% of one shard's {one} s.");
+    }
 }
