@@ -58,12 +58,15 @@ impl Settings {
 
     /// One client's configuration: the defaults, then its own properties, then the user's.
     pub(super) fn config(&self, own: &[(&str, &str)]) -> ClientConfig {
+        let request_ms = super::REQUEST_TIMEOUT.as_millis().to_string();
         let shared = [
             ("bootstrap.servers", &*self.brokers),
             ("client.id", "settled"),
             ("allow.auto.create.topics", "false"),
             ("enable.metrics.push", "false"),
             ("socket.keepalive.enable", "true"),
+            // A broker that hangs is given up, and another asked who leads now, only when a request to it times out.
+            ("socket.timeout.ms", request_ms.as_str()),
             ("reconnect.backoff.ms", "20"),
             ("reconnect.backoff.max.ms", "1000"),
             ("retry.backoff.ms", "20"),

@@ -66,9 +66,12 @@ fn faults_break_no_promise() {
     println!("Seed {seed}: {faults} faults on {shards} shards. The instances' logs are in {path}.");
     let disks = [(); 3].map(|()| disk());
     let instances = disks.each_ref().map(|disk| Some(space.spawn(disk, INSTANCE)));
-    let (log, watermarks) = (File::create(path).unwrap(), space.follow("watermarks"));
+    // The test's own clients would otherwise wait a minute for a frozen broker.
+    let mut user = space_on(&space.brokers);
+    (user.name, user.properties) = (space.name.clone(), vec![("socket.timeout.ms".into(), "5000".into())]);
+    let (log, watermarks) = (File::create(path).unwrap(), user.follow("watermarks"));
     let mut cluster = Cluster { space: &space, admin, brokers, disks, instances, log, watermarks };
-    let traffic = Traffic::new(&space, seed);
+    let traffic = Traffic::new(&user, seed);
     let counts = traffic.during(|| cluster.disturb(&mut Rng::with_seed(seed), faults as usize, &traffic));
 
     // Whatever the disks held, the topics alone must be enough to go on from.
@@ -77,7 +80,7 @@ fn faults_break_no_promise() {
     traffic.during(|| cluster.await_flow());
     traffic.send(60);
     let steps = traffic.sent();
-    let topics = space.check(&steps);
+    let topics = user.check(&steps);
     println!(
         "Seed {seed} kept every promise through {counts:?}: {} requests, {} transactions, {} consistent events, \
          {} projection records, {} watermarks.",
