@@ -5,5 +5,7 @@ defaults:
   # The newest segment is never compacted, so a small one keeps a restore in proportion to the live state.
   segment.bytes: "134217728"
   segment.ms: "3600000"
+  # Each compaction rewrites the live state. This halves their number, and a restore reads at most three times that.
+  min.cleanable.dirty.ratio: "0.67"
 required:
   cleanup.policy: compact

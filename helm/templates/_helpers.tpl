@@ -43,7 +43,7 @@ labels:
 {{- $limit := .Values.resources.limits.memory -}}
 {{- $mebibytes := mul (regexFind "^[0-9]+" $limit | atoi) (hasSuffix "Gi" $limit | ternary 1024 1) -}}
 {{- $budget := div (mul $mebibytes .Values.memoryPercent) 100 -}}
-{{- if lt $budget 192 }}{{ fail "memoryPercent of resources.limits.memory must be at least 192Mi" }}{{ end -}}
+{{- if lt $budget 256 }}{{ fail "memoryPercent of resources.limits.memory must be at least 256Mi" }}{{ end -}}
 {{ $budget }}MiB
 {{- end }}
 

@@ -5,7 +5,7 @@ use super::encode::{self, Decoder};
 use super::row::{Arena, Cell, Image, Output, Place, Row, Slot};
 use crate::log::{Outbox, Shard, Topic};
 use crate::model::{Id, packed};
-use crate::store::{Cache, StoreError, key};
+use crate::store::{Cache, StoreError, key, spread};
 use hashbrown::{DefaultHashBuilder, HashTable};
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
@@ -27,10 +27,6 @@ pub struct Rows {
     pub published: Vec<Output>,
     key: String,
     encoded: String,
-}
-
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) * 0x1_0000_0001
 }
 
 impl Rows {

@@ -7,31 +7,19 @@
 //! A key is either fetched whole (`get`, `put`) or found in order (`scan`, `put_ordered`), never both.
 
 use super::entry::Entry;
+use super::table::{SLOT_BYTES, Table};
 use super::{Checkpoint, Store, StoreError, key};
-use hashbrown::{DefaultHashBuilder, HashTable};
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// What an ordered entry costs beyond its own bytes, in a tree whose nodes are about half full.
 const ORDERED_OVERHEAD_BYTES: usize = 48;
-/// Odd, so that eviction visits every bucket, and large, so that it thins the table evenly.
-const EVICTION_STRIDE: usize = 0x9e37_79b1;
-const EVICTION_RUN: usize = 16;
-
-struct Slot {
-    entry: Entry,
-    /// Kept so that growing the table reads no entry.
-    hash: u32,
-    generation: u32,
-}
 
 pub struct Cache {
     store: Arc<dyn Store>,
-    hasher: DefaultHashBuilder,
-    table: HashTable<Slot>,
+    table: Table,
     /// Ordered keys that the store may not have yet, with their generations.
     ordered: BTreeMap<Entry, u32>,
     /// The table holds every key that is fetched whole, so that a miss need not ask the store.
@@ -46,11 +34,6 @@ pub struct Cache {
     entry_bytes: usize,
     /// Of the entries in the current generation.
     unwritten_bytes: usize,
-    eviction_hand: usize,
-}
-
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) * 0x1_0000_0001
 }
 
 /// What follows every key that starts with `prefix`: UTF-8 has no such byte.
@@ -72,8 +55,7 @@ impl Cache {
         Ok(Self {
             is_complete: is_empty,
             store,
-            hasher: DefaultHashBuilder::default(),
-            table: HashTable::new(),
+            table: Table::new(),
             ordered: BTreeMap::new(),
             changed: Vec::new(),
             scratch: String::new(),
@@ -83,32 +65,24 @@ impl Cache {
             budget_bytes,
             entry_bytes: 0,
             unwritten_bytes: 0,
-            eviction_hand: 0,
         })
     }
 
     #[inline]
-    fn hash(&self, key: &str) -> u32 {
-        self.hasher.hash_one(key.as_bytes()) as u32
-    }
-
-    #[inline]
     pub fn get(&mut self, key: &str) -> Result<Option<&str>, StoreError> {
-        let hash = self.hash(key);
-        let mut found = self.table.find_bucket_index(spread(hash), |slot| slot.hash == hash && slot.entry.key() == key);
-        if found.is_none() && !self.is_complete {
-            found = self.fetch(key, hash)?;
+        if !self.is_complete && self.table.get(key).is_none() {
+            self.fetch(key)?;
         }
-        Ok(found.and_then(|bucket| self.table.get_bucket(bucket)?.entry.value()))
+        Ok(self.table.get(key).and_then(Entry::value))
     }
 
-    fn fetch(&mut self, key: &str, hash: u32) -> Result<Option<usize>, StoreError> {
-        let Some(value) = self.store.get(key.as_bytes())? else { return Ok(None) };
+    fn fetch(&mut self, key: &str) -> Result<(), StoreError> {
+        let Some(value) = self.store.get(key.as_bytes())? else { return Ok(()) };
         let value = text(key.as_bytes(), &value)?;
         let entry = Entry::new(&mut self.scratch, key, |out| out.push_str(value));
-        self.entry_bytes += entry.bytes();
-        let slot = Slot { entry, hash, generation: 0 };
-        Ok(Some(self.table.insert_unique(spread(hash), slot, |slot| spread(slot.hash)).bucket_index()))
+        self.entry_bytes += entry.bytes() + SLOT_BYTES;
+        self.table.insert(key, entry, 0);
+        Ok(())
     }
 
     /// Sets a key to what `write` appends, or deletes it if that is nothing.
@@ -116,15 +90,10 @@ impl Cache {
     pub fn put(&mut self, key: &str, write: impl FnOnce(&mut String)) {
         let entry = Entry::new(&mut self.scratch, key, write);
         self.changed.push(entry.clone());
-        self.entry_bytes += entry.bytes();
-        self.unwritten_bytes += entry.bytes();
-        let slot = Slot { entry, hash: self.hash(key), generation: self.generation };
-        match self.table.find_mut(spread(slot.hash), |other| other.hash == slot.hash && other.entry.key() == key) {
-            Some(place) => {
-                let old = std::mem::replace(place, slot);
-                self.forget(&old.entry, old.generation, 0);
-            }
-            None => drop(self.table.insert_unique(spread(slot.hash), slot, |slot| spread(slot.hash))),
+        self.entry_bytes += entry.bytes() + SLOT_BYTES;
+        self.unwritten_bytes += entry.bytes() + SLOT_BYTES;
+        if let Some(old) = self.table.insert(key, entry, self.generation) {
+            self.forget(&old.entry, old.generation, SLOT_BYTES);
         }
     }
 
@@ -195,16 +164,12 @@ impl Cache {
     /// The keys fetched whole that the store may not have yet, in no order.
     pub fn unwritten_keys(&self) -> impl Iterator<Item = &str> {
         let written = self.written.load(Ordering::Acquire);
-        self.table.iter().filter(move |slot| slot.generation > written).map(|slot| slot.entry.key())
+        self.table.slots().filter(move |slot| slot.generation > written).map(|slot| slot.entry.key())
     }
 
     /// The changes since the last call, in order, for the state topic.
     pub fn take_changes(&mut self) -> impl Iterator<Item = Entry> {
         self.changed.drain(..)
-    }
-
-    fn bytes(&self) -> usize {
-        self.entry_bytes + self.table.allocation_size()
     }
 
     fn is_writing(&self) -> bool {
@@ -217,12 +182,12 @@ impl Cache {
     }
 
     pub fn awaits_checkpoint(&self) -> bool {
-        self.bytes() > self.budget_bytes && self.is_writing()
+        self.entry_bytes > self.budget_bytes && self.is_writing()
     }
 
     pub fn checkpoint(&mut self) -> Checkpoint {
         let generation = self.generation;
-        let whole = self.table.iter().filter(|slot| slot.generation == generation).map(|slot| &slot.entry);
+        let whole = self.table.slots().filter(|slot| slot.generation == generation).map(|slot| &slot.entry);
         let ordered = self.ordered.iter().filter(|entry| *entry.1 == generation).map(|entry| entry.0);
         let entries = whole.chain(ordered).cloned().collect();
         self.generation += 1;
@@ -240,20 +205,10 @@ impl Cache {
             let forgotten = self.ordered.extract_if(.., |_, generation| *generation <= written);
             self.entry_bytes -= forgotten.map(|(entry, _)| entry.bytes() + ORDERED_OVERHEAD_BYTES).sum::<usize>();
         }
-        let runs = self.table.num_buckets().div_ceil(EVICTION_RUN);
-        for _ in 0..runs {
-            if self.bytes() <= self.budget_bytes {
-                return;
-            }
-            self.eviction_hand = self.eviction_hand.wrapping_add(EVICTION_STRIDE) % runs;
-            for bucket in (self.eviction_hand * EVICTION_RUN..).take(EVICTION_RUN) {
-                if let Ok(found) = self.table.get_bucket_entry(bucket)
-                    && found.get().generation <= written
-                {
-                    self.entry_bytes -= found.remove().0.entry.bytes();
-                    self.is_complete = false;
-                }
-            }
+        if self.entry_bytes > self.budget_bytes {
+            let freed = self.table.evict(self.entry_bytes - self.budget_bytes, written);
+            self.entry_bytes -= freed;
+            self.is_complete &= freed == 0;
         }
     }
 }

@@ -5,10 +5,12 @@ mod checkpoint;
 mod entry;
 pub(crate) mod key;
 mod memory;
+mod table;
 
 pub(crate) use cache::Cache;
 pub use checkpoint::Checkpoint;
 pub use memory::MemoryStore;
+pub(crate) use table::spread;
 
 /// The local store could not be read or written.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -47,7 +47,7 @@ impl Default for Options {
     }
 }
 
-/// One shard's bytes of the memory budget. What is left over is for checkpoints under way, and the allocator's slack.
+/// One shard's bytes of the memory budget. What is left over is for checkpoints under way.
 pub(super) struct Memory {
     pub engine: usize,
     pub store: usize,
@@ -56,14 +56,14 @@ pub(super) struct Memory {
 }
 
 impl Options {
-    /// What the program, its Kafka clients and their threads take before any work.
-    const BASE_BYTES: usize = 112 << 20;
+    /// What the program, its Kafka clients and the allocator take under load, whatever the shares.
+    const BASE_BYTES: usize = 176 << 20;
     /// Below this the shares would be too small to work in.
-    pub const LEAST_MEMORY_BYTES: usize = 192 << 20;
+    pub const LEAST_MEMORY_BYTES: usize = 256 << 20;
 
     /// Divided as if this instance ran every shard, as it must when it is the last one left.
     pub(super) fn memory(&self, layout: Layout) -> Memory {
         let percent = self.memory_bytes.saturating_sub(Self::BASE_BYTES) / layout.shards.max(1) as usize / 100;
-        Memory { engine: 70 * percent, store: 12 * percent, reading: 8 * percent }
+        Memory { engine: 74 * percent, store: 12 * percent, reading: 8 * percent }
     }
 }

@@ -60,7 +60,7 @@ fn a_restore_that_is_stopped_halfway_goes_on_to_every_entity() {
         }
         true
     });
-    let instance = space.spawn(&b, &format!("{through_proxy} --memory 192MiB"));
+    let instance = space.spawn(&b, &format!("{through_proxy} --memory 256MiB"));
     let restored = instance.await_metric("settled_restored_records_total", |count| count > 100.0);
     assert_eq!(instance.get("/readyz").0, 503);
     assert!(restored < ITEMS as f64 && !instance.stop().contains("running the shard"));

@@ -66,7 +66,7 @@ def test_manifests_fit_kubernetes_schemas(values: Json, version: str) -> None:
         ({"memoryPercent": 100}, "memoryPercent"),
         ({"resources": {"limits": {"memory": "1.5Gi"}}}, "memory"),
         ({"resources": {"limits": {"memory": None}}}, "memory"),
-        ({"resources": {"limits": {"memory": "500Mi"}}, "memoryPercent": 25}, "at least 192Mi"),
+        ({"resources": {"limits": {"memory": "500Mi"}}, "memoryPercent": 25}, "at least 256Mi"),
         ({"env": {"SETTLED_MEMORY": "8GiB"}}, "SETTLED_MEMORY"),
         ({"env": {"SETTLED_KAFKA_PROPERTIES": "sasl.password=hunter2"}}, "SETTLED_KAFKA_PROPERTIES"),
         ({"kafka": {"properties": {"sasl.password": "hunter2"}}}, "sasl.password"),
