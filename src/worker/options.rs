@@ -57,7 +57,7 @@ pub(super) struct Memory {
 
 impl Options {
     /// What the program, its Kafka clients and the allocator take under load, whatever the shares.
-    const BASE_BYTES: usize = 176 << 20;
+    pub const BASE_BYTES: usize = 176 << 20;
     /// Below this the shares would be too small to work in.
     pub const LEAST_MEMORY_BYTES: usize = 256 << 20;
 

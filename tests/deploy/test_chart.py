@@ -86,7 +86,7 @@ def test_bad_values_are_refused(values: Json, cause: str) -> None:
 
 
 @pytest.mark.parametrize(
-    ("limit", "percent", "memory"), [("2Gi", 75, "1536MiB"), ("300Mi", 50, "150MiB"), ("2000Gi", 90, "1843200MiB")]
+    ("limit", "percent", "memory"), [("2Gi", 75, "1536MiB"), ("600Mi", 50, "300MiB"), ("2000Gi", 90, "1843200MiB")]
 )
 def test_memory_follows_the_limit(limit: str, percent: int, memory: str) -> None:
     release = Release({"resources": {"limits": {"memory": limit}}, "memoryPercent": percent})

@@ -60,7 +60,8 @@ fn options(rng: &mut Rng) -> Options {
         watermark_every: Duration::from_millis(one_of(rng, [0, 10, 100])),
     };
     let max_watermark_age = one_of(rng, [Duration::from_millis(5), NEVER]);
-    Options { pace, max_watermark_age, memory_bytes: one_of(rng, [0, 64 << 10, 16 << 20]), ..Options::default() }
+    let memory_bytes = Options::BASE_BYTES + one_of(rng, [0, 64 << 10, 16 << 20]);
+    Options { pace, max_watermark_age, memory_bytes, ..Options::default() }
 }
 
 struct Run<'a> {
