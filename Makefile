@@ -45,6 +45,7 @@ kafka:
 # Settled against Kafka Streams and Flink. ARGS=--help lists the options.
 bench: build
 	@scripts/setup java python
+	scripts/cargo build --locked --release --workspace
 	benches/bench.py --settled "$(SETTLED)" $(ARGS)
 
 # Settled alone, on other shapes of input. ARGS=--help lists the options.

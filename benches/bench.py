@@ -20,7 +20,7 @@ import report
 from results import NAMES, PEERS, Case, Results, Run
 
 HERE = Path(__file__).resolve().parent
-HARNESS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "settled/harness/release"
+HARNESS = HERE.parent / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
 ENGINES = ("settled", "floor", *PEERS)
 MEASURES = {
     "throughput": "load, updates, fan-out and memory",
@@ -154,7 +154,7 @@ def measure(results: Results, options: argparse.Namespace) -> None:
 def main() -> int:
     options = arguments()
     if not options.report and "SETTLED_TEST_BROKER_PID" not in os.environ:
-        subprocess.run([HERE / "build", "harness", *(peer for peer in PEERS if peer in options.engines)], check=True)
+        subprocess.run([HERE / "build", *(peer for peer in PEERS if peer in options.engines)], check=True)
         with_kafka = str(HERE.parent / "scripts/with-kafka")
         os.execv(with_kafka, [with_kafka, "--jars", sys.executable, *sys.argv])
 
