@@ -43,6 +43,16 @@ impl Ids {
         }
     }
 
+    /// Only the patch that allocates a decimal id can create its entity, so the id never comes to mean another.
+    #[inline]
+    pub fn check_creatable(&self, id: &Id) -> Result<(), Rejection> {
+        if id.number().is_some_and(|number| number <= self.allocated) {
+            let hint = "a decimal id is never used again, so write #_name to have a new one allocated";
+            return Err(Code::UnknownId.because(format!("the entity {id} was deleted or never given a field: {hint}")));
+        }
+        Ok(())
+    }
+
     fn existing(&self, text: &str) -> Result<Id, Rejection> {
         let id = Id::parse(text).map_err(|error| Code::InvalidId.because(error.to_string()))?;
         if id.number().is_some_and(|number| number > self.allocated) {

@@ -16,7 +16,7 @@ pub use receipt::Outcome;
 pub use rejection::{Code, Refusal, Rejection};
 
 use crate::log::{Input, Outbox, Topic};
-use crate::model::{Head, Id, Transaction, fields, packed};
+use crate::model::{Head, Id, Transaction, fields, limits, packed};
 use crate::store::{Cache, StoreError, key};
 use diff::Differ;
 use ids::Ids;
@@ -41,7 +41,17 @@ pub struct Outcomes {
     pub committed: u64,
     pub unchanged: u64,
     pub rejected: u64,
+    /// Retries that were answered with their first receipt.
     pub repeated: u64,
+}
+
+/// How a patch is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Replace,
+    Merge,
+    /// It is a record of the changelog, and too late to refuse.
+    Follow,
 }
 
 #[derive(Default)]
@@ -146,7 +156,7 @@ impl Committer {
         let merges = media_type.is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(MERGE_PATCH));
         let (mut patch, mut ids) = (Patch::default(), Ids::new(self.transaction.head.tx, self.allocated));
         patch.read(bytes)?;
-        self.diff(&patch, &mut ids, merges, state)?;
+        self.diff(&patch, &mut ids, if merges { Mode::Merge } else { Mode::Replace }, state)?;
         if self.transaction.writes.is_empty() {
             return Ok(self.unchanged());
         }
@@ -198,12 +208,12 @@ impl Committer {
             let message = format!("transaction {} does not follow transaction {}", head.tx, self.head.tx);
             return Err(Code::InvalidPatch.because(message).into());
         }
-        self.diff(&patch, &mut Ids::new(head.tx, u64::MAX), false, state)?;
+        self.diff(&patch, &mut Ids::new(head.tx, u64::MAX), Mode::Follow, state)?;
         self.head = head;
         Ok(rules)
     }
 
-    fn diff(&mut self, patch: &Patch<'_>, ids: &mut Ids, merges: bool, state: &mut impl State) -> Result<(), Refusal> {
+    fn diff(&mut self, patch: &Patch<'_>, ids: &mut Ids, mode: Mode, state: &mut impl State) -> Result<(), Refusal> {
         let (mut entities, mut notes) = (SmallVec::<[_; 2]>::new(), None);
         for (text, place) in &patch.entities {
             let members = place.clone().map(|place| &patch.members[place]);
@@ -219,9 +229,20 @@ impl Committer {
             entities.retain(|entity| seen.insert(entity.1));
             entities.reverse();
         }
-        let mut differ = Differ { ids, merges, scratch: &mut self.scratch };
+        let mut differ = Differ { ids, merges: mode == Mode::Merge, scratch: &mut self.scratch };
+        let mut named_bytes = 0;
         for (id, text, members) in &entities {
-            differ.diff(id, state.facts(id)?, *members, &mut self.transaction).map_err(|error| error.at(text))?;
+            let (old, writes) = (state.facts(id)?, self.transaction.writes.len());
+            named_bytes += old.len();
+            if named_bytes > limits::NAMED_BYTES && mode != Mode::Follow {
+                let most = limits::NAMED_BYTES >> 20;
+                let message = format!("the entities that it names hold more than {most} MiB: split it into several");
+                return Err(Code::TooLarge.because(message).into());
+            }
+            differ.diff(id, old, *members, &mut self.transaction).map_err(|error| error.at(text))?;
+            if old.is_empty() && self.transaction.writes.len() > writes && mode != Mode::Follow {
+                differ.ids.check_creatable(id)?;
+            }
         }
         Ok(note(&mut differ, notes.unwrap_or_default(), &mut self.notes).map_err(|error| error.at(ids::TX))?)
     }

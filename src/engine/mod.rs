@@ -6,14 +6,15 @@
 mod control;
 mod inherit;
 
+pub use crate::commit::Outcomes;
 pub use crate::log::Shard;
 pub use crate::model::Head;
 pub use crate::settle::{Budget, Projection, RuleCount};
 pub use inherit::Inheritance;
 
-use crate::commit::{self, Committer, Outcomes, Refusal};
+use crate::commit::{self, Committer, Refusal};
 use crate::log::{Input, Outbox};
-use crate::model::{Id, Name};
+use crate::model::{Id, Name, limits};
 use crate::rules::{Extensions, Program, RulesError};
 use crate::settle::{self, OpenError, Space};
 use crate::store::{Cache, Checkpoint, Store, StoreError};
@@ -39,6 +40,8 @@ pub struct Options {
     /// How many readers of one path stay in the row that they read, and how many fit each further page.
     pub inline_readers: usize,
     pub page_readers: usize,
+    /// A rule that reads a larger set fails. It must be the same for all of a space's shards.
+    pub set_members: usize,
 }
 
 impl Default for Options {
@@ -49,6 +52,7 @@ impl Default for Options {
             memory_bytes: 512 << 20,
             inline_readers: 8,
             page_readers: 128,
+            set_members: limits::SET_MEMBERS,
         }
     }
 }
@@ -66,11 +70,7 @@ pub struct Progress {
 /// What happened in one step.
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
-    pub committed: u64,
-    pub unchanged: u64,
-    pub rejected: u64,
-    /// Retries that were answered with their first receipt.
-    pub repeated: u64,
+    pub requests: Outcomes,
     pub rules: Vec<RuleCount>,
 }
 
@@ -95,12 +95,13 @@ impl commit::State for Space {
 
 impl Engine {
     pub fn open(store: Arc<dyn Store>, options: Options) -> Result<Self, EngineError> {
-        let Options { extensions, shard, memory_bytes, inline_readers, page_readers } = options;
-        // A step's rows take up to two of these, and the outboxes about three. The floor lets any step do something.
+        let Options { extensions, shard, memory_bytes, inline_readers, page_readers, set_members } = options;
+        // A step's rows take up to three of these, and its outbox a few copies of them.
+        // The floor lets any step do something.
         let step_bytes = (memory_bytes / 24).max(64 << 10);
         let mut cache = Cache::open(store, memory_bytes / 4 * 3)?;
         let committer = Committer::open(&mut cache)?;
-        let options = settle::Options { shard, step_bytes, inline_readers, page_readers };
+        let options = settle::Options { shard, step_bytes, inline_readers, page_readers, set_members };
         let space = Space::open(cache, committer.head(), &extensions, options).map_err(|error| match error {
             OpenError::Store(error) => EngineError::Store(error),
             OpenError::Rules(error) => EngineError::Rules(error),
@@ -163,7 +164,7 @@ impl Engine {
 
     /// Settles and publishes. The progress holds a checkpoint if one is asked for, or if memory needs one.
     pub fn finish(&mut self, budget: Budget, checkpoint: bool, out: &mut Outbox) -> Result<Progress, EngineError> {
-        let Outcomes { committed, unchanged, rejected, repeated } = self.committer.finish(&mut self.space.cache)?;
+        let requests = self.committer.finish(&mut self.space.cache)?;
         let rules = self.space.finish(budget, out)?;
         let cache = &mut self.space.cache;
         cache.evict();
@@ -171,7 +172,7 @@ impl Engine {
             checkpoint: (checkpoint || cache.wants_checkpoint()).then(|| cache.checkpoint()),
             settled: self.space.is_settled(),
             has_backlog: self.space.has_backlog(),
-            counts: Counts { committed, unchanged, rejected, repeated, rules },
+            counts: Counts { requests, rules },
         })
     }
 

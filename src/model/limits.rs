@@ -2,6 +2,10 @@
 
 /// The most bytes in a patch, in its changelog record, in an entity's fields, and in its derived values.
 pub const VALUE_BYTES: usize = 1 << 20;
+/// The most bytes in the fields of all the entities that one patch names, as they are before it.
+pub const NAMED_BYTES: usize = 32 << 20;
+/// The most entities in a set that a rule reads: as many as an expression's budget of values could hold.
+pub const SET_MEMBERS: usize = 2 << 20;
 /// The deepest nesting of arrays and objects in a value.
 pub const NESTING: usize = 64;
 /// The most bytes in an entity id or a request id.

@@ -13,10 +13,17 @@ const TASK_IDS: usize = 512;
 
 /// Work for one node.
 pub enum Task {
-    /// Tell the pages of readers of this path. How far that has got is in the target's row.
-    FanOut { target: Id, path: PathId },
+    /// Tell the pages of readers of this path. The page that it has got to is in the target's row.
+    FanOut { target: Id, path: PathId, rest: Option<RestOfPage> },
     /// Settle the node for these entities, and publish them.
     Entities(Vec<Id>),
+}
+
+/// The readers that were left when a step's memory filled in the middle of a page.
+pub struct RestOfPage {
+    /// The fan-out's `moved_tx` and the page's number. If either differs now, the fan-out has begun again.
+    pub of: (u64, u32),
+    pub ids: Vec<Id>,
 }
 
 /// A visit to every row whose id starts with `prefix`, after a change of rules.
@@ -56,20 +63,31 @@ pub struct Backlog {
 
 impl Task {
     fn write(&self, out: &mut String) {
-        let (tag, ids) = match self {
-            Self::FanOut { target, path } => (u64::from(*path) + 1, std::slice::from_ref(target)),
-            Self::Entities(ids) => (0, ids.as_slice()),
+        let ids = match self {
+            Self::FanOut { target, path, rest } => {
+                packed::put_number(out, u64::from(*path) + 1);
+                packed::put_text(out, target.as_str());
+                let Some(RestOfPage { of: (tx, page), ids }) = rest else { return };
+                packed::put_number(out, *tx);
+                packed::put_number(out, (*page).into());
+                ids
+            }
+            Self::Entities(ids) => {
+                packed::put_number(out, 0);
+                ids
+            }
         };
-        packed::put_number(out, tag);
         ids.iter().for_each(|id| packed::put_text(out, id.as_str()));
     }
 
     fn read(stored: &str) -> Option<Self> {
         let mut reader = packed::Reader::new(stored);
-        Some(match (reader.number()? as PathId).checked_sub(1) {
-            Some(path) => Self::FanOut { target: Id::trusted(reader.text()?), path },
-            None => Self::Entities(std::iter::from_fn(|| reader.text().map(Id::trusted)).collect()),
-        })
+        let ids = |mut reader: packed::Reader<'_>| std::iter::from_fn(|| reader.text().map(Id::trusted)).collect();
+        let Some(path) = (reader.number()? as PathId).checked_sub(1) else { return Some(Self::Entities(ids(reader))) };
+        let target = Id::trusted(reader.text()?);
+        let place = reader.number().zip(reader.number());
+        let rest = place.map(|(tx, page)| RestOfPage { of: (tx, page as u32), ids: ids(reader) });
+        Some(Self::FanOut { target, path, rest })
     }
 }
 

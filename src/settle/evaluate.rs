@@ -2,11 +2,11 @@
 
 use super::Space;
 use super::catalog::NodeId;
-use super::gather::write_share;
 use super::paths::differs;
 use super::record::{Notes, Recorder};
 use super::refresh::Halt;
 use super::row::{CYCLE_HEIGHT, Output, Phase, Place, Slot, Span, is_own_failure, write_failure};
+use super::tallies::write_share;
 use crate::model::{Id, Name, limits};
 use crate::rules::{Failure, Kind, Share, Stop};
 use crate::store::StoreError;
@@ -72,6 +72,7 @@ impl Space {
     ) -> Result<(), StoreError> {
         let (slot, old) = (place.slot, self.rows[place]);
         let node = old.output.node;
+        self.has_advanced = true;
         self.evaluations[node as usize].0 += 1;
         self.evaluations[node as usize].1 += u64::from(has_failed);
         let mut keep = |span: Span| if self.rows.arena[span] == *text { span } else { self.rows.arena.push(text) };

@@ -17,9 +17,14 @@ pub struct State<'a> {
     /// As JSON strings.
     contexts: SmallVec<[&'a str; 4]>,
     errors: Vec<(&'a str, Cow<'a, str>)>,
+    errors_bytes: usize,
 }
 
-const TOO_LARGE: &str = "the entity's derived values together are past their limit of 1 MiB";
+const TOO_LARGE: &str = "its value is calculated and other rules can read it, but it is too large to publish: \
+    an event holds 1 MiB of derived values";
+/// The most bytes of failures' messages in one event. The rest get [`NO_ROOM`].
+const ERRORS_BYTES: usize = 64 << 10;
+const NO_ROOM: &str = "it failed, and the event has no room for more messages";
 
 impl<'a> State<'a> {
     #[inline]
@@ -68,7 +73,8 @@ impl<'a> State<'a> {
     /// A rollup over its own type can fail both as a value and as a contributor. The value's failure comes first.
     fn fail(&mut self, rule: &'a str, message: Cow<'a, str>) {
         if self.errors.last().is_none_or(|last| last.0 != rule) {
-            self.errors.push((rule, message));
+            self.errors_bytes += message.len();
+            self.errors.push((rule, if self.errors_bytes > ERRORS_BYTES { NO_ROOM.into() } else { message }));
         }
     }
 

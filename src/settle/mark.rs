@@ -80,7 +80,7 @@ impl Space {
             (row.readers[at].untold_pages, row.readers[at].moved_tx) = (readers.pages, self.head.tx);
             row.is_modified = true;
             if readers.untold_pages == 0 {
-                let task = Task::FanOut { target: row.id.clone(), path: readers.path };
+                let task = Task::FanOut { target: row.id.clone(), path: readers.path, rest: None };
                 self.backlog.push(readers.node, task, &self.catalog);
             }
         }

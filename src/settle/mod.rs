@@ -27,6 +27,7 @@ mod row;
 mod rows;
 mod step;
 mod sweep;
+mod tallies;
 mod timers;
 
 pub use project::Projection;
@@ -47,10 +48,11 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy)]
 pub struct Options {
     pub shard: Shard,
-    /// What a step's rows may take for its input, and as much again for what that leads to.
+    /// What a step's rows may take for its input, and up to twice as much for what that leads to.
     pub step_bytes: usize,
     pub inline_readers: usize,
     pub page_readers: usize,
+    pub set_members: usize,
 }
 
 /// How much a step may do beyond settling the entities that it wrote. What is left joins the durable backlog.
@@ -104,9 +106,13 @@ pub struct Space {
     listed: Vec<Slot>,
     /// What is left of it.
     budget: Budget,
+    /// The bytes of rows at which the step takes up no more of them, and at which it evaluates no more.
     step_bytes_limit: usize,
+    work_bytes_limit: usize,
+    /// It has evaluated a cell or settled a row. Until then no limit stops it.
+    has_advanced: bool,
     /// The cells that are under way, each waiting for the next.
-    stack: Vec<Place>,
+    stack: Vec<refresh::Waiting>,
     /// How many of those are on the thread's own stack.
     nesting: usize,
     /// The reads of the evaluations that are under way, each after those of the one that it interrupted.
@@ -155,6 +161,8 @@ impl Space {
             listed: Vec::new(),
             budget: Budget::default(),
             step_bytes_limit: 0,
+            work_bytes_limit: 0,
+            has_advanced: false,
             stack: Vec::new(),
             nesting: 0,
             edges: Vec::new(),

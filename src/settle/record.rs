@@ -161,7 +161,12 @@ impl View for Recorder<'_> {
         let feeder = self.await_set(index)?;
         let slot = self.row(&self.space.set_id(feeder, Some(key)))?;
         self.read_gathered(slot, feeder)?;
-        self.space.members(feeder, key).map_err(|error| self.halt(error))
+        let members = self.space.members(feeder, key).map_err(|error| self.halt(error))?;
+        let most = self.space.options.set_members;
+        if members.len() > most {
+            return Err(Stop::Exhausted(format!("it read a set of more than {most} entities").into()));
+        }
+        Ok(members)
     }
 
     fn totals(&mut self, share: Name) -> Result<Vec<Total>, Stop> {

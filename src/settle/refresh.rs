@@ -5,12 +5,21 @@
 //! That is how an edit overtakes a fan-out: its entity is verified without waiting for the fan-out to get there.
 
 use super::Space;
-use super::row::{Phase, Place};
+use super::row::{Cell, Phase, Place};
 use crate::rules::Failure;
 use crate::store::StoreError;
 
 /// How many cells may be worked on within each other on the thread's own stack.
 const NESTING: usize = 12;
+/// After this many restarts a cell is no longer abandoned for the sake of what it reads, but waits on the thread's
+/// stack. So a link of a long chain takes no room there, and a cell that reads many chains does not start anew for each.
+const RESTARTS: u32 = 3;
+
+/// A cell that is under way.
+pub struct Waiting {
+    place: Place,
+    restarts: u32,
+}
 
 /// Why the work on a cell was abandoned.
 #[derive(Debug, thiserror::Error)]
@@ -36,18 +45,29 @@ impl Space {
     /// Settles a cell, unless it is blocked. Says whether it is now right.
     #[inline]
     pub(super) fn refresh(&mut self, place: Place) -> Result<bool, StoreError> {
-        let mut outcome = self.demand(place).map(drop);
-        loop {
-            match (outcome, self.stack.last()) {
-                (Err(Halt::Store(error)), _) => return Err(error),
-                (Err(Halt::Blocked), _) => {
-                    self.stack.drain(..).for_each(|place| self.rows[place].phase = Phase::Blocked);
-                    return Ok(false);
-                }
-                (_, Some(&top)) => outcome = self.run(top),
-                (_, None) => return Ok(true),
+        match self.demand(place) {
+            Ok(_) => Ok(true),
+            Err(Halt::Store(error)) => Err(error),
+            Err(Halt::Blocked | Halt::TooDeep) => {
+                self.stack.drain(..).for_each(|waiting| self.rows[waiting.place].phase = Phase::Blocked);
+                Ok(false)
             }
         }
+    }
+
+    /// Whether a cell is known to be right, with no work.
+    #[inline]
+    pub(super) fn is_right(&self, place: Place) -> bool {
+        let cell = &self.rows[place];
+        cell.phase == Phase::Settled || (cell.phase == Phase::Idle && self.is_trusted(cell))
+    }
+
+    /// Cells are settled in turn, and each comes after all that it read. So one whose turn has passed unmarked
+    /// is right, unless the backlog holds work for its node or for one that its node reads.
+    #[inline]
+    fn is_trusted(&self, cell: &Cell) -> bool {
+        let node = cell.output.node;
+        !cell.is_stale && !self.backlog.may_move(node) && (self.catalog.entry(node).rank, cell.height) < self.turn
     }
 
     /// Settles a cell that another is reading.
@@ -58,23 +78,38 @@ impl Space {
             Phase::Settled => return Ok(Demand::Ready),
             Phase::Running => return Ok(Demand::Circular),
             Phase::Blocked => return Err(Halt::Blocked),
+            Phase::Idle if self.is_trusted(cell) => return Ok(Demand::Ready),
             Phase::Idle => {}
         }
-        // Cells are settled in turn, and each comes after all that it read. So one whose turn has passed unmarked
-        // is right, unless the backlog holds work for its node or for one that its node reads.
-        let (node, height) = (cell.output.node, cell.height);
-        if !cell.is_stale && !self.backlog.may_move(node) && (self.catalog.entry(node).rank, height) < self.turn {
-            return Ok(Demand::Ready);
-        }
         self.rows[place].phase = Phase::Running;
-        self.stack.push(place);
+        let readers = self.stack.len();
+        self.stack.push(Waiting { place, restarts: 0 });
         if self.nesting == NESTING {
             return Err(Halt::TooDeep);
         }
         self.nesting += 1;
-        let outcome = self.run(place);
+        let outcome = match self.run(place) {
+            Err(Halt::TooDeep) if self.stack[..readers].last().is_none_or(|reader| reader.restarts >= RESTARTS) => {
+                self.restart_above(readers)
+            }
+            outcome => outcome,
+        };
         self.nesting -= 1;
         outcome.map(|()| Demand::Ready)
+    }
+
+    /// Settles all but the first `readers` cells of the stack, from its top.
+    #[cold]
+    fn restart_above(&mut self, readers: usize) -> Result<(), Halt> {
+        while let Some(top) = self.stack[readers..].last_mut() {
+            top.restarts += 1;
+            let place = top.place;
+            match self.run(place) {
+                Ok(()) | Err(Halt::TooDeep) => {}
+                halted => return halted,
+            }
+        }
+        Ok(())
     }
 
     /// Settles the cell on top of the stack.
@@ -116,7 +151,7 @@ impl Space {
     ///
     /// An evaluation stops at its first failed read, so each member would read the next in any order of evaluation.
     pub(super) fn cycle_failure(&self, start: Place) -> Failure {
-        let rest = self.stack.iter().rev().take_while(|&&place| place != start);
+        let rest = self.stack.iter().rev().map(|waiting| &waiting.place).take_while(|&&place| place != start);
         let name = |&place: &Place| {
             (&self.rows[place.slot].id, self.catalog.definition(self.rows[place].output.node).label().as_str())
         };

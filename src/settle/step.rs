@@ -1,6 +1,6 @@
 //! Settles one step: rank by rank, a share of the backlog and then every marked cell, within the budget.
 
-use super::backlog::Task;
+use super::backlog::{RestOfPage, Task};
 use super::catalog::NodeId;
 use super::link;
 use super::paths::PathId;
@@ -14,6 +14,8 @@ impl Space {
     pub(super) fn settle(&mut self, budget: Budget) -> Result<Vec<Slot>, StoreError> {
         self.budget = budget;
         self.step_bytes_limit = self.rows.bytes() + self.options.step_bytes;
+        // Rows that were small when they were taken up may grow, so evaluating them has a limit too.
+        (self.work_bytes_limit, self.has_advanced) = (self.step_bytes_limit + self.options.step_bytes / 2, false);
         self.backlog.set_clock(self.head.at_ms());
         self.sweep()?;
         self.seek_timers()?;
@@ -30,6 +32,8 @@ impl Space {
             }
         }
         // All of an entity's rules settle together, so that its event is exact. That may pull others in.
+        // This has room of its own, so that no fan-out keeps an edit waiting.
+        self.work_bytes_limit = self.rows.bytes() + self.options.step_bytes / 2;
         let (mut ready, mut next) = (Vec::with_capacity(self.listed.len()), 0);
         while next < self.listed.len() {
             self.turn = (u32::MAX, 0);
@@ -47,15 +51,26 @@ impl Space {
     fn settle_row(&mut self, slot: Slot) -> Result<bool, StoreError> {
         self.adopt(slot)?;
         self.rows[slot].is_admitted = true;
+        let is_spent = self.is_spent();
         for cell in 0..self.rows[slot].cells.len() as u32 {
             let place = Place { slot, cell };
             let node = self.rows[place].output.node;
-            if self.catalog.definition(node).rule.is_some() && !self.refresh(place)? {
+            if self.catalog.definition(node).rule.is_some()
+                && !(if is_spent { self.is_right(place) } else { self.refresh(place)? })
+            {
                 self.defer(slot, node);
                 return Ok(false);
             }
         }
+        self.has_advanced = true;
         Ok(true)
+    }
+
+    /// Whether the step must start no more evaluations. That bounds its outbox too: a row's events and its stored
+    /// form are a few copies of its text in the arena.
+    #[inline]
+    fn is_spent(&self) -> bool {
+        self.rows.bytes() >= self.work_bytes_limit && self.has_advanced
     }
 
     /// Settles the marked cells up to a rank, in turn.
@@ -66,7 +81,7 @@ impl Space {
                 self.adopt(slot)?;
                 let is_it = |cell: &Cell| cell.output.node == node && cell.is_stale;
                 if let Some(cell) = self.rows[slot].cells.iter().position(is_it)
-                    && !(self.admit(slot) && self.refresh(Place { slot, cell: cell as u32 })?)
+                    && (self.is_spent() || !self.admit(slot) || !self.refresh(Place { slot, cell: cell as u32 })?)
                 {
                     self.defer(slot, node);
                 }
@@ -114,7 +129,7 @@ impl Space {
             self.fire_timers(node)?;
             while self.has_budget() {
                 let rest = match self.backlog.pop(node, &mut self.cache)? {
-                    Some(Task::FanOut { target, path }) => self.fan_out(target, path, node)?,
+                    Some(Task::FanOut { target, path, rest }) => self.fan_out(target, path, rest, node)?,
                     Some(Task::Entities(ids)) => self.resume(ids, node)?,
                     None => break,
                 };
@@ -126,27 +141,58 @@ impl Space {
     }
 
     /// Tells pages of readers that a path has moved, and gives what is left to do.
-    fn fan_out(&mut self, target: Id, path: PathId, node: NodeId) -> Result<Option<Task>, StoreError> {
+    fn fan_out(
+        &mut self,
+        target: Id,
+        path: PathId,
+        mut rest: Option<RestOfPage>,
+        node: NodeId,
+    ) -> Result<Option<Task>, StoreError> {
         let slot = self.load(target.as_str())?;
         let Some(at) = self.find_readers((slot, path), node) else { return Ok(None) };
         let mut readers = self.rows[slot].readers[at];
-        while readers.untold_pages > 0 && self.has_budget() {
-            let page = self.page((slot, path), node, readers.untold_pages)?.ids.clone();
-            for id in link::ids(&page) {
-                let reader = self.take_up(id)?;
-                let is_behind = |cell: &Cell| cell.output.node == node && cell.evaluated_tx < readers.moved_tx;
-                if self.rows[reader].cells.iter().any(is_behind) {
-                    self.mark(reader, node);
+        // At least one reader is told, even if the target alone has filled the step.
+        while readers.untold_pages > 0 {
+            let of = (readers.moved_tx, readers.untold_pages);
+            rest = match rest.take().filter(|rest| rest.of == of) {
+                Some(rest) => self.tell(rest.ids.iter().map(Id::as_str), of, node)?,
+                None => {
+                    let page = self.page((slot, path), node, readers.untold_pages)?.ids.clone();
+                    self.tell(link::ids(&page), of, node)?
                 }
+            };
+            readers.untold_pages -= u32::from(rest.is_none());
+            if !self.has_budget() {
+                break;
             }
-            readers.untold_pages -= 1;
         }
         if readers.untold_pages == 0 {
             readers.moved_tx = 0;
         }
         let row = &mut self.rows[slot];
         (row.readers[at], row.is_modified) = (readers, true);
-        Ok((readers.untold_pages > 0).then_some(Task::FanOut { target, path }))
+        Ok((readers.untold_pages > 0).then_some(Task::FanOut { target, path, rest }))
+    }
+
+    /// Marks the readers on a page that are behind, and gives those that the step has no memory for.
+    fn tell<'a>(
+        &mut self,
+        mut ids: impl Iterator<Item = &'a str>,
+        of @ (moved_tx, _): (u64, u32),
+        node: NodeId,
+    ) -> Result<Option<RestOfPage>, StoreError> {
+        for id in ids.by_ref() {
+            let reader = self.take_up(id)?;
+            let is_behind = |cell: &Cell| cell.output.node == node && cell.evaluated_tx < moved_tx;
+            if self.rows[reader].cells.iter().any(is_behind) {
+                self.mark(reader, node);
+            }
+            if self.rows.bytes() >= self.step_bytes_limit {
+                break;
+            }
+        }
+        let ids: Vec<_> = ids.map(Id::trusted).collect();
+        Ok((!ids.is_empty()).then_some(RestOfPage { of, ids }))
     }
 
     /// Takes up entities that an earlier step put off, and gives what is left to do.

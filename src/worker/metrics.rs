@@ -89,7 +89,8 @@ impl Metrics {
     pub(super) fn count_step(&self, shard: &Shard, step: &Step, committed_at: Timestamp) {
         let (counts, label) = (&step.progress.counts, [&shard.label]);
         if shard.index == 0 {
-            let outcomes = [counts.committed, counts.unchanged, counts.rejected, counts.repeated];
+            let requests = counts.requests;
+            let outcomes = [requests.committed, requests.unchanged, requests.rejected, requests.repeated];
             self.patches.iter().zip(outcomes).for_each(|(counter, count)| counter.inc_by(count));
         }
         for count in &counts.rules {

@@ -3,6 +3,7 @@
 use crate::space::Output;
 use crate::stepper::Stepper;
 use serde_json::{Value, json};
+use settled::engine::Options;
 use settled::model::Name;
 
 const PRODUCTS: usize = 2_000;
@@ -109,4 +110,50 @@ fn a_parked_projection_sends_nothing_for_a_record_that_came_back_to_what_it_was(
     space.patch(json!({"product/1": {"name": "A"}, "product/2": {"name": null}})).settle();
     space.engine.set_parked(front, false);
     assert_eq!(space.settle().projection("front"), json!([["product/20", {"name": "B"}]]));
+}
+
+#[test]
+fn small_rows_that_grow_large_are_spread_over_steps() {
+    const COPIES: &str = "
+rules:
+  - {calculate: copy, for: product, fields: {text: entity('brand/b').text}}
+  - {calculate: again, for: product, fields: {text: self.copy.text}}
+  - {rollup: all, for: shop, from: product, by: self.shop, fields: {bytes: sum(size(self.again.text))}}
+";
+    const MEMORY_BYTES: usize = 2 << 20;
+    let mut space = Stepper::with_options(COPIES, Options { memory_bytes: MEMORY_BYTES, ..Options::default() });
+    let products = |keys: std::ops::Range<usize>| -> Value {
+        keys.map(|key| (format!("product/{key}"), json!({"shop": "s"}))).collect()
+    };
+    let text = |bytes| json!({"brand/b": {"text": "x".repeat(bytes)}});
+    space.patch(text(1)).patch(json!({"shop/s": {"name": "S"}})).patch(products(0..100)).settle();
+
+    // A fan-out, entities that are written, and values that are large already.
+    for (patch, events, bytes, total) in [
+        (text(10_000), 100, 10_000, 1_000_000),
+        (products(100..200), 100, 10_000, 2_000_000),
+        (text(9_000), 200, 9_000, 1_800_000),
+    ] {
+        let output = space.patch(patch).settle();
+        let texts = output.parts("/derived/again/text");
+        let sizes: Vec<_> = texts.as_object().unwrap().values().filter_map(Value::as_str).map(str::len).collect();
+        assert_eq!(sizes, vec![bytes; events]);
+        assert_eq!(output.parts("/derived/all/bytes")["shop/s"], total);
+        assert!(space.is_settled && space.largest_step_bytes < MEMORY_BYTES / 2, "{}", space.largest_step_bytes);
+    }
+}
+
+#[test]
+fn a_fan_out_from_an_entity_larger_than_a_step_goes_on_and_can_begin_again_within_a_page() {
+    let mut space = Stepper::with_options(RULES, Options { memory_bytes: 0, ..Options::default() });
+    let products = (0..40).map(|key| (format!("product/{key}"), json!({"price": 1})));
+    space.patch(json!({"rate/usd": {"value": 1, "note": "x".repeat(100_000)}})).patch(products.collect::<Value>());
+    space.settle();
+    space.patch(json!({"rate/usd": {"value": 2}})).step(0);
+    assert!((0..5).map(|_| count(&space.step(100), 2)).sum::<usize>() >= 5 && !space.is_settled);
+    space.patch(json!({"rate/usd": {"value": 3}})).step(0);
+    let mut reached = count(&space.step(100), 3);
+    space.restart();
+    reached += (0..100).map(|_| count(&space.step(100), 3)).sum::<usize>();
+    assert_eq!((reached, space.is_settled), (40, true));
 }

@@ -172,3 +172,22 @@ fn a_failed_rule_has_no_value_and_its_readers_name_the_root_cause() {
     );
     assert_eq!(output.projection("front"), json!([["product/p", null]]));
 }
+
+#[test]
+fn records_of_different_entities_never_share_a_key() {
+    let mut space = Space::with_rules("rules: [{project: p, for: u, each: self.items, fields: {item: item}}]");
+    let record = |key: &str, item: &str| json!([key, {"item": item}]);
+    let output = space.patch(json!({"u/a": {"items": ["b@c", "b%40c", "b0"]}, "u/a@b": {"items": ["c"]}}));
+    assert_eq!(
+        output.projection("p"),
+        json!([
+            record("u/a@b%2540c", "b%40c"),
+            record("u/a@b%40c", "b@c"),
+            record("u/a@b0", "b0"),
+            record("u/a@b@c", "c")
+        ])
+    );
+    let output = space.patch(json!({"u/a": {"items": ["b@c"]}}));
+    assert_eq!(output.projection("p"), json!([["u/a@b%2540c", null], ["u/a@b0", null]]));
+    assert_eq!(space.patch(json!({"u/a": null})).projection("p"), json!([["u/a@b%40c", null]]));
+}

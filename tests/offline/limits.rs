@@ -2,7 +2,9 @@
 
 use crate::patches::rejection;
 use crate::space::{Output, Space, link};
-use serde_json::json;
+use crate::stepper::Stepper;
+use serde_json::{Value, json};
+use settled::engine::Options;
 use settled::log::Topic;
 use settled::model::limits::RECORD_BYTES;
 
@@ -121,4 +123,66 @@ fn the_longest_list_is_found_by_each_of_its_values() {
     space.patch(json!({"b/1": {"list": (0..150_000).collect::<Vec<_>>()}}));
     let output = space.patch(json!({"a/1": {"x": 149_999}}));
     assert_eq!(output.parts("/derived/found/in"), json!({"a/1": [link("b/1")]}));
+}
+
+#[test]
+fn a_value_that_is_too_large_to_publish_can_still_be_read() {
+    let size = "  - {calculate: third, for: a, fields: {size: size(self.second.x)}}";
+    let mut space = Space::with_rules(&[COPIES, size].concat());
+    space.patch(json!({"b/1": {"x": text(MIB / 2)}}));
+    space.patch(json!({"b/2": {"x": text(MIB / 2)}}));
+    let event = &space.patch(json!({"a/1": {"n": 1}})).consistent()[0];
+    assert_eq!(event["derived"]["third"], json!({"size": MIB / 2}));
+    assert!(event["errors"]["second"].as_str().unwrap().contains("too large to publish"));
+}
+
+#[test]
+fn the_entities_that_a_patch_names_hold_at_most_32_mib() {
+    let mut space = Stepper::with_rules("rules: []");
+    for key in 0..33 {
+        space.patch(json!({format!("a/{key}"): {"x": text(MIB - 200)}})).settle();
+    }
+    let deletion = |count| (0..count).map(|key| (format!("a/{key}"), Value::Null)).collect::<Value>();
+    assert_eq!(rejection(&space.patch(deletion(33)).settle()), "too-large");
+    assert_eq!(space.patch(deletion(32)).settle().consistent().len(), 32);
+}
+
+#[test]
+fn a_contributors_text_for_all_its_targets_is_at_most_1_mib() {
+    // The second reads itself, so it is added up in another way.
+    for filter in ["true", "self.?top.hasValue()"] {
+        let mut space = Space::with_rules(&format!(
+            "rules: [{{rollup: top, for: a, from: a, by: self.to, where: '{filter}', fields: {{x: max(self.x)}}}}]"
+        ));
+        let mut patch = |patch| space.patch(patch).consistent().into_iter().find(|it| it["id"] == "a/0").unwrap();
+        let to = |count| (0..count).collect::<Vec<_>>();
+        let fitting = patch(json!({"a/0": {"n": 1}, "a/from": {"to": to(32), "x": text(MIB / 32)}}));
+        assert!(fitting["derived"]["top"]["x"] == text(MIB / 32));
+        assert_eq!(
+            patch(json!({"a/from": {"to": to(33)}}))["errors"]["top"],
+            "top of a/from failed: the text for `min` and `max`, once for each target of `by`, is more than 1 MiB"
+        );
+        assert!(patch(json!({"a/from": {"to": to(32)}}))["derived"] == fitting["derived"]);
+    }
+}
+
+#[test]
+fn an_events_error_messages_are_at_most_64_kib() {
+    let rule = |n| format!("  - {{calculate: r{n:03}, for: a, fields: {{x: 'self.map[self.key]'}}}}\n");
+    let mut space = Space::with_rules(&format!("rules:\n{}", (0..999).map(rule).collect::<String>()));
+    let errors = &space.patch(json!({"a/1": {"map": {}, "key": text(2_000)}})).consistent()[0]["errors"];
+    let messages: Vec<_> = errors.as_object().unwrap().values().map(|it| it.as_str().unwrap()).collect();
+    let whole = messages.iter().take_while(|message| **message == messages[0]).count();
+    assert_eq!((messages.len(), whole), (999, (64 << 10) / messages[0].len()));
+    assert_eq!(messages[whole..], vec!["it failed, and the event has no room for more messages"; 999 - whole]);
+    assert!(whole < 999);
+}
+
+#[test]
+fn a_rule_fails_while_a_set_that_it_reads_is_too_large() {
+    let rules = r#"rules: [{calculate: found, for: a, fields: {n: "size(find('b', 'x', 1))"}}]"#;
+    let mut space = Stepper::with_options(rules, Options { set_members: 2, ..Options::default() });
+    let output = space.patch(json!({"a/1": {"x": 1}, "b/1": {"x": 1}, "b/2": {"x": 1}, "b/3": {"x": 1}})).settle();
+    assert_eq!(output.parts("/errors/found")["a/1"], "it read a set of more than 2 entities");
+    assert_eq!(space.patch(json!({"b/3": null})).settle().parts("/derived/found/n")["a/1"], 2);
 }

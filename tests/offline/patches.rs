@@ -140,7 +140,15 @@ fn temporary_names_get_ids_that_are_never_used_again() {
     let output = space.patch(json!({"#_a": {"to": {"#link": 2}}}));
     assert_eq!(output.changelog(), [json!({"3": {"to": link("2")}})]);
     assert_eq!(space.patch(json!({"3": {"to": link("2")}})).records, []);
-    assert_eq!(space.patch(json!({"2": {"back": true}})).parts("/previousTx"), json!({"2": null}));
+
+    assert_eq!(space.patch(json!({"#_empty": {"x": null}, "1": null})).receipts()[0]["ids"], json!({"#_empty": "4"}));
+    for id in ["1", "2", "4"] {
+        for fields in [json!({"back": true}), json!({"@type": "line"})] {
+            assert_eq!(rejection(&space.send(json!({id: fields}).to_string(), &[])), "unknown-id");
+        }
+        assert_eq!(space.patch(json!({id: null})).records, []);
+        assert_eq!(space.patch(json!({id: {"back": null}})).records, []);
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use crate::space::{START, Space, link, time};
 use serde_json::json;
 use settled::rules::Program;
 use settled::{Context, Extensions, Id, LocalSpace, NativeFunction, NativeRule, Reads, Stop, Value};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 fn space(extensions: Extensions, rules: &str) -> Space {
     let mut space = Space(LocalSpace::new(extensions, time(START)).unwrap());
@@ -183,4 +184,34 @@ fn a_native_rule_needs_a_name_of_its_own() {
         error(&["a b"], "")
             .starts_with("line 1, column 1: the native rule `a b` cannot be used: `a b` cannot be a name")
     );
+}
+
+#[test]
+fn a_rule_that_reads_many_long_chains_is_not_started_again_for_each() {
+    const CHAINS: usize = 100;
+    const LENGTH: usize = 30;
+    // Only native code can count the evaluations that were abandoned.
+    static STARTS: AtomicUsize = AtomicUsize::new(0);
+    let started = NativeFunction::new("started", |_, [below]| {
+        STARTS.fetch_add(usize::from(matches!(below, Value::List(list) if list.len() == CHAINS)), Relaxed);
+        Ok(below.clone())
+    });
+    let rule = "- {calculate: r, for: t, fields: {size: '1 + sum(started(self.below).map(t, t.r.size))'}}";
+    let mut space = space(Extensions::default().function(started), rule);
+    // The wide entity hangs at each depth of a stem, and everything is written before what it reads.
+    for depth in 0..15 {
+        let id = |chain: usize, at: usize| format!("t/{depth}-{chain}-{at}");
+        let entity = |id: String, below: Vec<String>| {
+            format!(r#""{id}": {}"#, json!({"below": below.iter().map(|id| link(id)).collect::<Vec<_>>()}))
+        };
+        let mut patch: Vec<_> = (0..depth).map(|at| entity(id(0, at), vec![id(0, at + 1)])).collect();
+        patch.push(entity(id(0, depth), (1..=CHAINS).map(|chain| id(chain, 1)).collect()));
+        for (chain, at) in (1..=CHAINS).flat_map(|chain| (1..=LENGTH).map(move |at| (chain, at))) {
+            patch.push(entity(id(chain, at), (at < LENGTH).then(|| id(chain, at + 1)).into_iter().collect()));
+        }
+        let sizes = space.patch(format!("{{{}}}", patch.join(","))).parts("/derived/r/size");
+        assert_eq!(sizes[id(0, 0)], depth + 1 + CHAINS * LENGTH);
+        let starts = STARTS.swap(0, Relaxed);
+        assert!((2..=4).contains(&starts), "{starts} at depth {depth}");
+    }
 }

@@ -17,6 +17,9 @@ pub struct Stepper {
     pub has_backlog: bool,
     /// All that has been written to the state topic.
     pub state_bytes: usize,
+    /// The most that one step has had in its outbox.
+    pub largest_step_bytes: usize,
+    options: Options,
     store: Arc<MemoryStore>,
     outbox: Outbox,
 }
@@ -24,10 +27,24 @@ pub struct Stepper {
 impl Stepper {
     /// An engine in which these rules are transaction 1.
     pub fn with_rules(source: &str) -> Self {
+        Self::with_options(source, Options::default())
+    }
+
+    pub fn with_options(source: &str, options: Options) -> Self {
         let store = Arc::new(MemoryStore::default());
-        let engine = Engine::open(store.clone(), Options::default()).unwrap();
+        let engine = Engine::open(store.clone(), options.clone()).unwrap();
         let (now, outbox) = (time(START), Outbox::default());
-        let mut stepper = Self { engine, now, is_settled: true, has_backlog: false, state_bytes: 0, store, outbox };
+        let mut stepper = Self {
+            engine,
+            now,
+            is_settled: true,
+            has_backlog: false,
+            state_bytes: 0,
+            largest_step_bytes: 0,
+            options,
+            store,
+            outbox,
+        };
         assert_eq!(stepper.rules(source).settle().receipts(), [json!(null); 0]);
         stepper
     }
@@ -75,7 +92,7 @@ impl Stepper {
         let mut output = Output::default();
         self.finish(0, true, &mut output);
         assert_eq!(output.records, []);
-        self.engine = Engine::open(self.store.clone(), Options::default()).unwrap();
+        self.engine = Engine::open(self.store.clone(), self.options.clone()).unwrap();
     }
 
     fn finish(&mut self, budget: usize, checkpoint: bool, output: &mut Output) {
@@ -89,6 +106,7 @@ impl Stepper {
                 _ => output.records.push(Published::from(record)),
             }
         }
+        self.largest_step_bytes = self.largest_step_bytes.max(self.outbox.bytes());
         self.outbox.clear();
         for count in progress.counts.rules {
             *output.evaluations.entry(count.rule.to_string()).or_default() += count.evaluations;

@@ -8,6 +8,7 @@ use crate::rules::draft::{Draft, Lets};
 use crate::rules::error::Mistake;
 use crate::rules::expr::{Expression, Frame};
 use crate::rules::file::Text;
+use std::borrow::Cow;
 
 pub struct Each {
     /// A `when` that does not use `item`. It guards the list.
@@ -36,7 +37,7 @@ impl Each {
 
     /// Appends the array of contexts: `sale`, or `sale:dk` and `sale:se`.
     pub fn write_contexts(&self, name: &str, frame: &mut Frame, out: &mut String) -> Result<(), Stop> {
-        self.visit(frame, |_, item| {
+        self.visit(frame, json::escape, |_, item| {
             out.push(if out.is_empty() { '[' } else { ',' });
             write_label(name, ':', item, out);
             check_size(out)
@@ -50,7 +51,7 @@ impl Each {
     /// Appends the object of records, keyed `product/p1` or `product/p1@dk`.
     pub fn write_records(&self, entity: &Id, fields: &Fields, frame: &mut Frame, out: &mut String) -> Result<(), Stop> {
         let id = json::escape(entity.as_str());
-        self.visit(frame, |frame, item| {
+        self.visit(frame, spell_in_key, |frame, item| {
             let before = out.len();
             out.push(if out.is_empty() { '{' } else { ',' });
             write_label(&id, '@', item, out);
@@ -68,10 +69,11 @@ impl Each {
         Ok(())
     }
 
-    /// Calls `result` once with no item, or with the escaped text of each distinct item, in order and with `item` bound.
+    /// Calls `result` once with no item, or with the spelling of each distinct item, in that order and with `item` bound.
     fn visit(
         &self,
         frame: &mut Frame,
+        spell: fn(&str) -> Cow<'_, str>,
         mut result: impl FnMut(&mut Frame, Option<&str>) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
         if !holds(self.when.as_ref(), "when", frame)? {
@@ -84,16 +86,22 @@ impl Each {
             let text = item.to_text().ok_or_else(|| mismatch(role, "texts, numbers or entities", item))?;
             items.push((text, item));
         }
-        items.sort_by(|a, b| json::escape(&a.0).cmp(&json::escape(&b.0)));
+        items.sort_by(|a, b| spell(&a.0).cmp(&spell(&b.0)));
         items.dedup_by(|a, b| a.0 == b.0);
         for (text, item) in items {
             frame.set_item(item.clone());
             if holds(self.when_item.as_ref(), "when", frame)? {
-                result(frame, Some(&json::escape(&text)))?;
+                result(frame, Some(&spell(&text)))?;
             }
         }
         Ok(())
     }
+}
+
+/// An id may hold `@`, so an item must not: two entities could then have a record under one key.
+fn spell_in_key(item: &str) -> Cow<'_, str> {
+    let item = json::escape(item);
+    if item.contains(['@', '%']) { item.replace('%', "%25").replace('@', "%40").into() } else { item }
 }
 
 /// Appends a JSON string from parts that are escaped already.

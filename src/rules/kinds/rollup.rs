@@ -21,6 +21,8 @@ use std::rc::Rc;
 
 /// The longest text that `min` and `max` take. Each candidate is kept in order, under a key that spells it.
 const EXTREME_BYTES: usize = 64 << 10;
+/// A contributor's text is kept once for each target. Up to this much is less than the target's own row, so is free.
+const FREE_BYTES: usize = 256;
 
 type Values = SmallVec<[Value; 2]>;
 
@@ -29,7 +31,7 @@ pub struct Rollup {
     /// The node of its contributors.
     set: Name,
     /// Only a recursive rollup evaluates these itself.
-    terms: Option<Terms>,
+    terms: Option<Box<(By, Terms)>>,
     /// Each field in order, with what it takes from which column.
     fields: Vec<(Name, Aggregate, usize)>,
 }
@@ -90,7 +92,8 @@ impl Rollup {
         group.read(set, None);
 
         let (drafted, terms) = if is_recursive {
-            (draft.finish(Kind::Index { reads_rules: false }, Body::Targets(by)), Some(terms))
+            let own = By { by: group.expression(&lets, "by", &keys.by)?, for_type: by.for_type };
+            (draft.finish(Kind::Index { reads_rules: false }, Body::Targets(by)), Some(Box::new((own, terms))))
         } else {
             let columns = terms.columns.iter().map(|(column, _)| *column).collect();
             (draft.finish(Kind::Share { columns, reads_rules: false }, Body::Share(by, terms)), None)
@@ -99,8 +102,8 @@ impl Rollup {
     }
 
     pub fn write(&self, view: &mut dyn View, entity: &Id, out: &mut String) -> Result<(), Stop> {
-        let totals = match &self.terms {
-            Some(terms) => self.add_up(terms, view, entity)?,
+        let totals = match self.terms.as_deref() {
+            Some((by, terms)) => self.add_up(by, terms, view, entity)?,
             None => view.totals(self.set)?,
         };
         let empty = Total::default();
@@ -122,11 +125,12 @@ impl Rollup {
         Ok(())
     }
 
-    fn add_up(&self, terms: &Terms, view: &mut dyn View, entity: &Id) -> Result<Vec<Total>, Stop> {
+    fn add_up(&self, by: &By, terms: &Terms, view: &mut dyn View, entity: &Id) -> Result<Vec<Total>, Stop> {
         let mut totals: Vec<_> = terms.columns.iter().map(|_| Total::default()).collect();
         for contributor in view.lookup(self.set, entity.as_str())? {
             // A frame each, as a share has a budget of its own.
-            let values = terms.values(&mut Frame::new(view, &contributor)).map_err(|stop| match stop {
+            let values = terms.values(&mut Frame::new(view, &contributor), |frame| Ok(by.targets(frame)?.len()));
+            let values = values.map_err(|stop| match stop {
                 Stop::Failed(_) | Stop::Suspended => stop,
                 own => Stop::Failed(Rc::new(Failure {
                     entity: contributor.clone(),
@@ -156,7 +160,7 @@ fn add(total: &mut Total, column: Column, value: Value) {
 
 pub fn share(by: &By, terms: &Terms, frame: &mut Frame) -> Result<Share, Stop> {
     let targets = by.targets(frame)?;
-    let values = if targets.is_empty() { None } else { terms.values(frame).transpose() };
+    let values = if targets.is_empty() { None } else { terms.values(frame, |_| Ok(targets.len())).transpose() };
     match values {
         None => Ok(Share { targets: SmallVec::new(), values: Ok(Values::new()) }),
         Some(Err(Stop::Suspended)) => Err(Stop::Suspended),
@@ -191,11 +195,15 @@ impl By {
 
 impl Terms {
     /// A value for each column, or `None` if `where` leaves the contributor out.
-    fn values(&self, frame: &mut Frame) -> Result<Option<Values>, Stop> {
+    fn values(
+        &self,
+        frame: &mut Frame,
+        count_targets: impl FnOnce(&mut Frame) -> Result<usize, Stop>,
+    ) -> Result<Option<Values>, Stop> {
         if !holds(self.filter.as_ref(), "where", frame)? {
             return Ok(None);
         }
-        let mut values = Values::new();
+        let (mut values, mut text_bytes) = (Values::new(), 0);
         for (column, argument) in &self.columns {
             let value =
                 argument.as_ref().map_or(Ok(Value::Number(Decimal::ONE)), |argument| argument.evaluate(frame))?;
@@ -203,10 +211,19 @@ impl Terms {
                 (Column::Min | Column::Max, Value::Text(text)) if text.len() > EXTREME_BYTES => {
                     return Err(Stop::invalid(format!("`min` and `max` take text of at most {EXTREME_BYTES} bytes")));
                 }
-                (_, Value::Null | Value::Number(_)) | (Column::Min | Column::Max, Value::Text(_)) => values.push(value),
+                (Column::Min | Column::Max, Value::Text(text)) => {
+                    text_bytes += text.len();
+                    values.push(value);
+                }
+                (_, Value::Null | Value::Number(_)) => values.push(value),
                 (Column::Sum, _) => return Err(Stop::invalid(format!("only numbers add up, not {}", value.kind()))),
                 _ => return Err(Stop::invalid(format!("`min` and `max` take numbers or text, not {}", value.kind()))),
             }
+        }
+        if text_bytes > FREE_BYTES && text_bytes.saturating_mul(count_targets(frame)?) > limits::VALUE_BYTES {
+            return Err(Stop::invalid(
+                "the text for `min` and `max`, once for each target of `by`, is more than 1 MiB",
+            ));
         }
         Ok(Some(values))
     }

@@ -123,6 +123,9 @@ impl Applier {
             if !old.is_empty() && !new.is_empty() && old.get("@type") != new.get("@type") {
                 return None;
             }
+            if old.is_empty() && !new.is_empty() && self.allocated.contains(name) {
+                return None;
+            }
             if new != old {
                 writes.insert(id, if new.is_empty() { Value::Null } else { difference(&old, &new).into() });
             }
