@@ -15,6 +15,11 @@ impl Shard {
 
     #[inline]
     pub fn owns(self, id: &str) -> bool {
-        self.count <= 1 || partition_of(id.as_bytes(), self.partitions) % self.count == self.index
+        self.count <= 1 || self.owns_partition(partition_of(id.as_bytes(), self.partitions))
+    }
+
+    #[inline]
+    pub fn owns_partition(self, partition: u32) -> bool {
+        partition % self.count == self.index
     }
 }

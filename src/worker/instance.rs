@@ -1,6 +1,6 @@
 //! One process: it joins the others, and gives each shard a thread that runs it, stands by for it or leaves it alone.
 
-use super::disk::DataDir;
+use super::data_dir::DataDir;
 use super::restore::Replay;
 use super::{Metrics, Options, Shard, WorkerError, threads};
 use crate::log::{Edge, Log, LogError, Membership};

@@ -9,6 +9,7 @@
 
 mod client;
 mod committer;
+mod data_dir;
 mod disk;
 mod error;
 mod feed;
@@ -23,6 +24,7 @@ mod restore;
 mod shard;
 mod status;
 mod stepper;
+mod tail;
 mod threads;
 mod watermarks;
 

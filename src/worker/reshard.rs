@@ -6,7 +6,8 @@
 //!    it the space is as it was, and after it no instance runs shard 0 on the old topic again.
 //! 4. The other shards are sealed, and the old topic is deleted. Instances use the lowest generation that exists.
 
-use super::disk::{DataDir, Disk};
+use super::data_dir::DataDir;
+use super::disk::Disk;
 use super::instance::ENGINE_STACK_BYTES;
 use super::intake::{self, Cursor};
 use super::restore::Replay;

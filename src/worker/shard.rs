@@ -5,8 +5,9 @@ use super::disk::Disk;
 use super::intake::{self, Cursor, Intake};
 use super::metrics::Metrics;
 use super::parking::Parking;
-use super::restore::{Replay, last_records};
+use super::restore::Replay;
 use super::stepper::Stepper;
+use super::tail::last_records;
 use super::{FORMAT, Options, WorkerError, stored, to_json};
 use crate::engine::{self, Engine};
 use crate::log::{Bell, Edge, Layout, Log, LogError, Offsets, Outbox, Reader, Topic};
@@ -90,10 +91,15 @@ impl Shard {
         Ok(Some((Stepper::new(self, engine, intakes, now), Committer::new(self, writer, position, head.at))))
     }
 
+    /// The part of the output that this shard writes.
+    pub(super) fn share(&self) -> engine::Shard {
+        engine::Shard { index: self.index, count: self.layout.shards, partitions: self.layout.partitions }
+    }
+
     pub(super) fn open_engine(&self) -> Result<Engine, WorkerError> {
         let options = engine::Options {
             extensions: self.options.extensions.clone(),
-            shard: engine::Shard { index: self.index, count: self.layout.shards, partitions: self.layout.partitions },
+            shard: self.share(),
             memory_bytes: self.options.memory(self.layout).engine,
             ..engine::Options::default()
         };
@@ -137,7 +143,7 @@ impl Shard {
 
     /// A shard that has lost its state would follow the changelog from its start, and publish it all again.
     fn check_nothing_is_published(&self, restored_to: i64) -> Result<(), WorkerError> {
-        let own = |partition| partition % self.layout.shards == self.index;
+        let own = |partition| self.share().owns_partition(partition);
         if last_records(&*self.log, Topic::Consistent, own)?.is_empty() {
             return Ok(());
         }

@@ -3,8 +3,8 @@
 //! A watermark needs the offsets that its step's records were given, so it goes out in a later transaction. A crash in
 //! between loses nothing: the first step after it finds the offsets in the topics, and publishes again.
 
-use super::restore::last_records;
 use super::stepper::Step;
+use super::tail::last_records;
 use super::{Shard, apart, to_json};
 use crate::engine::{Head, Projection};
 use crate::log::{Edge, LogError, Offsets, Outbox, Topic, Watermark, Written};
@@ -145,7 +145,7 @@ fn find_ends(shard: &Shard, topic: Topic) -> Result<Offsets, LogError> {
     }
     let chosen = |partition| match is_shared {
         true => !ends.contains_key(&partition),
-        false => partition % shard.layout.shards == shard.index,
+        false => shard.share().owns_partition(partition),
     };
     let last = last_records(&*shard.log, topic, chosen)?;
     ends.extend(last.into_iter().map(|(partition, last)| (partition, last.offset + 1)));
