@@ -18,6 +18,12 @@ enum Control {
 }
 
 impl Engine {
+    /// Whether a record of the control topic only asks for the clock to move.
+    pub fn asks_for_tick(input: &Input<'_>) -> bool {
+        let request = serde_json::from_slice(input.value.unwrap_or_default());
+        matches!(request, Ok(Control::Tick(due)) if due.parse::<Timestamp>().is_ok())
+    }
+
     /// Takes a record of the control topic: `{"rules": "<the file's text>"}`, answered as a patch is,
     /// or `{"tick": "<RFC 3339>"}`, by which another shard asks for the clock to move if it is short of that time.
     pub fn control(&mut self, input: &Input<'_>, now: Timestamp, out: &mut Outbox) -> Result<(), EngineError> {

@@ -43,10 +43,8 @@ async fn health(State(status): State<Arc<Status>>) -> (StatusCode, &'static str)
 }
 
 async fn readiness(State(status): State<Arc<Status>>) -> (StatusCode, &'static str) {
-    probe(status.is_ready(), NOT_READY)
+    probe(status.is_ready(), "not ready: the instance is joining the others, or restoring its state\n")
 }
-
-const NOT_READY: &str = "not ready: the instance is joining the others, or restoring its state\n";
 
 fn probe(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
     if passes { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }

@@ -1,6 +1,5 @@
 //! `/v1`: the space's own data. It has no authentication, so it is served only to programs on this host.
 
-use super::NOT_READY;
 use crate::worker::Status;
 use axum::Router;
 use axum::extract::{Request, State};
@@ -39,11 +38,11 @@ fn refusal(address: SocketAddr, host: &str) -> Option<&'static str> {
 }
 
 async fn rules(State(status): State<Arc<Status>>) -> Response {
-    // Until then the rules are unknown, which must not read as there being none.
-    if !status.is_ready() {
-        return (StatusCode::SERVICE_UNAVAILABLE, NOT_READY).into_response();
+    let unknown = "this instance runs no shard now, so it does not know the rules: ask another, or Kafka\n";
+    match status.rules() {
+        Some(text) => ([(CONTENT_TYPE, "application/yaml")], text).into_response(),
+        None => (StatusCode::SERVICE_UNAVAILABLE, unknown).into_response(),
     }
-    ([(CONTENT_TYPE, "application/yaml")], status.rules()).into_response()
 }
 
 #[cfg(test)]

@@ -97,11 +97,13 @@ impl Admin {
         self.create(&[Topic::Projection(name)], layout, Some(events.replicas)).map(drop)
     }
 
-    pub fn check_projection(&self, name: Name) -> Result<(), LogError> {
+    pub fn check_projection(&self, name: Name) -> Result<String, LogError> {
         let topic = Topic::Projection(name);
         let found = self.describe(topic)?;
-        self.check(topic, &found, self.describe(Topic::Consistent)?.partitions)?;
-        self.require_access(topic, &found, true, true)
+        let settings = self.check(topic, &found, self.describe(Topic::Consistent)?.partitions)?;
+        self.require_access(topic, &found, true, true)?;
+        topics::check_replicas(topic, &self.name(topic), &found.in_sync, &settings)?;
+        Ok(found.id)
     }
 
     pub fn delete(&self, topics: &[Topic]) -> Result<(), LogError> {
@@ -229,7 +231,7 @@ impl Admin {
         let mut missing = Vec::new();
         for &topic in all {
             match self.find(topic)? {
-                Some(found) => self.check(topic, &found, layout.partitions_of(topic))?,
+                Some(found) => self.check(topic, &found, layout.partitions_of(topic)).map(drop)?,
                 None => missing.push(topic),
             }
         }
@@ -284,7 +286,8 @@ impl Admin {
         }
     }
 
-    fn check(&self, topic: Topic, found: &Found, partitions: u32) -> Result<(), LogError> {
+    /// Gives the settings that it has checked.
+    fn check(&self, topic: Topic, found: &Found, partitions: u32) -> Result<TopicSettings, LogError> {
         let name = self.name(topic);
         // Patches are only read, so any number of partitions will do.
         if topic != Topic::Patches && found.partitions != partitions {
@@ -296,7 +299,8 @@ impl Admin {
                 mend: "delete it so that it is made again, or name another space".into(),
             });
         }
-        topics::check(topic, &name, found.replicas, &self.settings_of(topic)?)
+        let settings = self.settings_of(topic)?;
+        topics::check(topic, &name, found.replicas, &settings).map(|()| settings)
     }
 }
 

@@ -87,7 +87,7 @@ impl Log for Kafka {
         self.admin.create_projection(name)
     }
 
-    fn check_projection(&self, name: Name) -> Result<(), LogError> {
+    fn check_projection(&self, name: Name) -> Result<String, LogError> {
         self.admin.check_projection(name)
     }
 

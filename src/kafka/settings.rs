@@ -12,7 +12,7 @@ use rdkafka::error::KafkaError;
 const SPACE_BYTES: usize = 100;
 
 /// The promises depend on these, so they cannot be passed in.
-const RESERVED: [&str; 17] = [
+const RESERVED: [&str; 20] = [
     "acks",
     "allow.auto.create.topics",
     "auto.commit.enable",
@@ -25,9 +25,12 @@ const RESERVED: [&str; 17] = [
     "group.instance.id",
     "group.protocol",
     "isolation.level",
+    "message.max.bytes",
     "partition.assignment.strategy",
     "partitioner",
+    "queue.buffering.max.kbytes",
     "queue.buffering.max.messages",
+    "receive.message.max.bytes",
     "request.required.acks",
     "transactional.id",
 ];

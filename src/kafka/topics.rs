@@ -72,3 +72,31 @@ pub fn check(topic: Topic, name: &str, replicas: u32, found: &TopicSettings) -> 
     }
     Ok(())
 }
+
+/// A partition that cannot take a transaction's end marker would hold the whole transaction up.
+pub fn check_replicas(topic: Topic, name: &str, in_sync: &[usize], found: &TopicSettings) -> Result<(), LogError> {
+    let needed = found.get("min.insync.replicas").and_then(|value| value.parse().ok()).unwrap_or(1);
+    let cause = match in_sync.iter().copied().enumerate().find(|&(_, count)| count < needed) {
+        None => return Ok(()),
+        Some((partition, 0)) => format!("partition {partition} has no leader"),
+        Some((partition, count)) => {
+            format!("partition {partition} has {count} of the {needed} in-sync replicas that it needs")
+        }
+    };
+    Err(LogError::Refused { topic, name: name.into(), cause })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Topic, check_replicas};
+
+    #[test]
+    fn a_partition_with_no_leader_or_too_few_replicas_in_sync_refuses() {
+        let settings = [("min.insync.replicas".into(), "2".into())].into();
+        let check = |in_sync| check_replicas(Topic::Early, "t", in_sync, &settings).map_err(|it| it.to_string());
+        let refusal = |cause| Err(format!("the topic t refuses writes: partition {cause}"));
+        assert_eq!(check(&[3, 2]), Ok(()));
+        assert_eq!(check(&[3, 1]), refusal("1 has 1 of the 2 in-sync replicas that it needs"));
+        assert_eq!(check(&[0, 3]), refusal("0 has no leader"));
+    }
+}

@@ -36,6 +36,8 @@ type Partition = Vec<Option<Arc<Stored>>>;
 struct Topics {
     layout: Option<Layout>,
     partitions: HashMap<Topic, Vec<Partition>>,
+    /// How often each has been deleted.
+    deletions: HashMap<Topic, u32>,
     epochs: HashMap<u32, u64>,
     refusing: HashSet<Topic>,
     next_fault: Option<Fault>,
@@ -131,20 +133,25 @@ impl Log for MemoryLog {
     fn create_projection(&self, name: Name) -> Result<(), LogError> {
         let layout = self.layout()?;
         self.topics().create(Topic::Projection(name), layout);
-        self.check_projection(name)
+        self.check_projection(name).map(drop)
     }
 
-    fn check_projection(&self, name: Name) -> Result<(), LogError> {
-        self.writable(&self.topics(), Topic::Projection(name))
+    fn check_projection(&self, name: Name) -> Result<String, LogError> {
+        self.writable(&self.topics(), Topic::Projection(name))?;
+        Ok(self.describe(Topic::Projection(name))?.id)
     }
 
-    fn delete(&self, topics: &[Topic]) -> Result<(), LogError> {
-        self.topics().partitions.retain(|topic, _| !topics.contains(topic));
+    fn delete(&self, deleted: &[Topic]) -> Result<(), LogError> {
+        let mut topics = self.topics();
+        topics.partitions.retain(|topic, _| !deleted.contains(topic));
+        deleted.iter().for_each(|&topic| *topics.deletions.entry(topic).or_default() += 1);
         Ok(())
     }
 
     fn describe(&self, topic: Topic) -> Result<Description, LogError> {
-        Ok(Description { id: topic.name(&self.space), partitions: self.offsets(topic, Edge::End)?.len() as u32 })
+        let partitions = self.offsets(topic, Edge::End)?.len() as u32;
+        let deletions = self.topics().deletions.get(&topic).copied().unwrap_or_default();
+        Ok(Description { id: format!("{}#{deletions}", topic.name(&self.space)), partitions })
     }
 
     fn tombstone_retention(&self) -> Result<Duration, LogError> {

@@ -55,6 +55,7 @@ impl Outbox {
         headers: Vec<(&'static str, String)>,
     ) {
         self.with_headers_bytes += [key, value].iter().flatten().map(|bytes| bytes.len()).sum::<usize>();
+        self.with_headers_bytes += headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
         self.with_headers.push(WithHeaders { topic, key: key.map(Vec::from), value: value.map(Vec::from), headers });
     }
 
@@ -86,5 +87,18 @@ impl Outbox {
         self.plain.clear();
         self.with_headers.clear();
         self.with_headers_bytes = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Outbox, Topic};
+
+    #[test]
+    fn its_size_counts_keys_values_and_headers() {
+        let mut outbox = Outbox::default();
+        outbox.push(Topic::Early, "a", |value| value.push_str("12"));
+        outbox.push_with_headers(Topic::Rejected, Some(b"b"), None, vec![("why", "because".into())]);
+        assert_eq!(outbox.bytes(), 3 + 1 + 10);
     }
 }

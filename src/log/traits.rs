@@ -53,8 +53,8 @@ pub trait Log: Send + Sync {
     /// Creates a projection's topic if it is missing, and checks it.
     fn create_projection(&self, name: Name) -> Result<(), LogError>;
 
-    /// Checks that a projection's topic exists, is set up rightly and may be written.
-    fn check_projection(&self, name: Name) -> Result<(), LogError>;
+    /// Checks that a projection's topic exists, is set up rightly and can be written now. Gives its id.
+    fn check_projection(&self, name: Name) -> Result<String, LogError>;
 
     /// Deletes those of these topics that exist.
     fn delete(&self, topics: &[Topic]) -> Result<(), LogError>;

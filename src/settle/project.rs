@@ -13,6 +13,8 @@ use smallvec::SmallVec;
 #[derive(Clone, Copy, Debug)]
 pub struct Projection {
     pub name: Name,
+    /// False once its rule has been removed.
+    pub in_force: bool,
     pub parked: bool,
     /// It has records that wait in the store, so its watermark must not move.
     pub owes: bool,
@@ -48,12 +50,18 @@ fn owe(cache: &mut Cache, key: &str, [old, new]: [&str; 2], tx: u64) -> Result<(
 impl Space {
     pub fn projections(&self) -> Vec<Projection> {
         let known = self.catalog.entries().iter().filter(|entry| entry.standing != Standing::Free);
-        let known = known.map(|entry| &entry.definition).filter(|it| matches!(it.kind, Kind::Projection { .. }));
+        let known = known.filter(|entry| matches!(entry.definition.kind, Kind::Projection { .. }));
+        let in_force = |name| known.clone().any(|it| it.standing == Standing::InForce && it.definition.label() == name);
         let owing = &self.backlog.cursors.owing;
-        let mut names: Vec<_> = known.map(|definition| definition.label()).chain(owing.iter().copied()).collect();
+        let mut names: Vec<_> = known.clone().map(|it| it.definition.label()).chain(owing.iter().copied()).collect();
         names.sort();
         names.dedup();
-        let describe = |name| Projection { name, parked: self.parked.contains(&name), owes: owing.contains(&name) };
+        let describe = |name| Projection {
+            name,
+            in_force: in_force(name),
+            parked: self.parked.contains(&name),
+            owes: owing.contains(&name),
+        };
         names.into_iter().map(describe).collect()
     }
 

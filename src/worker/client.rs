@@ -2,6 +2,7 @@
 
 use super::{Feed, Received};
 use crate::log::{Edge, Header, Input, Log, LogError, Offsets, Topic, Watermark};
+use crate::model::Name;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 const REQUEST_ID: &str = "request-id";
 /// How long a read to the end waits for a transaction that was open when it began.
 const OPEN_TRANSACTION: Duration = Duration::from_secs(1);
+const MARKER_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -73,11 +75,21 @@ impl Client {
         self.wait_for(Watermark::EVENTS, tx, timeout)
     }
 
-    /// Waits until every shard's watermark for `consumer` has reached `tx`.
+    /// Waits until every shard's watermark for `consumer` has reached `tx`, and what they cover can be read.
     pub fn wait_for(&self, consumer: &str, tx: u64, timeout: Duration) -> Result<(), ClientError> {
         let shards = self.log.describe(Topic::State)?.partitions;
         let mut behind: Vec<u32> = (0..shards).filter(|_| tx > 0).collect();
-        let reaches = |mark: &Watermark| mark.consumer == consumer && mark.tx >= tx;
+        let mut ends = Offsets::new();
+        let mut note = |mark: Watermark, behind: &mut Vec<u32>| {
+            if mark.consumer == consumer && mark.tx >= tx && behind.contains(&mark.shard) {
+                behind.retain(|&shard| shard != mark.shard);
+                for (partition, offset) in mark.offsets {
+                    ends.entry(partition).and_modify(|end| *end = offset.max(*end)).or_insert(offset);
+                }
+            }
+        };
+        let late =
+            || ClientError::NotSettled { space: self.log.space().into(), consumer: consumer.into(), tx, timeout };
         // Only a shard's newest watermark matters, so look back from the end in ever longer stretches.
         let (start, end) = (self.edge(Topic::Watermarks, Edge::Start)?, self.edge(Topic::Watermarks, Edge::Stable)?);
         let (mut unseen, mut stretch, started) = (behind.clone(), 64_i64, Instant::now());
@@ -87,7 +99,7 @@ impl Client {
             feed.read_to(&[(0, end)].into(), |record| {
                 if let Some(mark) = record.watermark().filter(|mark| mark.consumer == consumer) {
                     unseen.retain(|&shard| shard != mark.shard);
-                    behind.retain(|&shard| shard != mark.shard || !reaches(&mark));
+                    note(mark, &mut behind);
                 }
             })?;
             if unseen.is_empty() || from == start {
@@ -96,15 +108,26 @@ impl Client {
             stretch = stretch.saturating_mul(16);
         };
         while !behind.is_empty() {
-            let Some(left) = timeout.checked_sub(started.elapsed()) else {
-                let (space, consumer) = (self.log.space().into(), consumer.into());
-                return Err(ClientError::NotSettled { space, consumer, tx, timeout });
-            };
-            if let Some(mark) = feed.next(left)?.and_then(|record| record.watermark()).filter(reaches) {
-                behind.retain(|&shard| shard != mark.shard);
+            let left = timeout.checked_sub(started.elapsed()).ok_or_else(late)?;
+            if let Some(mark) = feed.next(left)?.and_then(|record| record.watermark()) {
+                note(mark, &mut behind);
             }
         }
+        // A watermark can show a moment before the markers of the transaction that it covers.
+        let projection = consumer.strip_prefix("projection.").map(|name| Topic::Projection(Name::new(name)));
+        while !self.is_readable(projection.unwrap_or(Topic::Consistent), &ends)? {
+            timeout.checked_sub(started.elapsed()).ok_or_else(late)?;
+            std::thread::sleep(MARKER_POLL);
+        }
         Ok(())
+    }
+
+    /// Whether no transaction is open before these offsets. A principal that may not see the topic reads nothing there.
+    fn is_readable(&self, topic: Topic, ends: &Offsets) -> Result<bool, LogError> {
+        match self.log.offsets(topic, Edge::Stable) {
+            Err(LogError::Denied(_)) => Ok(true),
+            stable => stable.map(|stable| ends.iter().all(|(partition, end)| stable.get(partition) >= Some(end))),
+        }
     }
 
     /// The newest watermark of each consumer and shard.

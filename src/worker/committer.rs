@@ -36,7 +36,10 @@ impl<'a> Committer<'a> {
             shard.log.create_projection(name).inspect_err(|error| shard.parking.blame(name, error))?;
         }
         self.watermarks.follow(&step.projections)?;
+        let outputs = shard.outputs().clone();
+        let outputs = outputs.after(shard, &step)?.inspect(|outputs| outputs.push(&mut step.outbox));
         self.write(&mut step.outbox, now)?;
+        outputs.map_or(Ok(()), |outputs| outputs.adopt(shard))?;
 
         self.clock = step.head.at;
         self.watermarks.after_step(&step);
@@ -48,7 +51,7 @@ impl<'a> Committer<'a> {
             }
         }
         shard.metrics.count_step(shard, &step, Timestamp::now());
-        step.rules.into_iter().for_each(|text| shard.options.status.set_rules(text));
+        step.rules.into_iter().for_each(|text| shard.options.status.set_rules(shard.index, Some(text)));
         shard.cursors().extend(step.cursors);
         let save = step.progress.checkpoint.map(|checkpoint| Save { checkpoint, position: self.position.clone() });
         Ok((step.outbox, save))

@@ -25,6 +25,11 @@ pub enum WorkerError {
     )]
     Diverged { topic: String, logged: String, head: u64 },
     #[error(
+        "{topic} was deleted and made again, and lacks the events that were published. Nothing more is committed; \
+         restore all the topics from one backup, or load another space"
+    )]
+    EventsLost { topic: String },
+    #[error(
         "input was lost: {topic} partition {partition} was read up to offset {cursor}, and now holds offsets {start} \
          to {end}. To go on without what is missing, run `settled run --accept-gap {topic}:{partition}:{resume}`"
     )]

@@ -153,6 +153,7 @@ impl Post {
                 }
             };
             self.set_restored(role, false);
+            self.shard.options.status.set_rules(self.shard.index, None);
             match outcome {
                 Ok(()) => {}
                 Err(error) if !error.is_recoverable() => return Err(error),

@@ -18,6 +18,7 @@ mod intake;
 mod metrics;
 mod monitor;
 mod options;
+mod outputs;
 mod parking;
 mod reshard;
 mod restore;

@@ -1,4 +1,4 @@
-//! What a running shard looks after off the hot path: its lag, its input topics and its parked projections.
+//! What a running shard looks after off the hot path: its lag, and the topics that it reads and publishes to.
 
 use super::intake::Cursor;
 use super::{Shard, WorkerError};
@@ -23,10 +23,12 @@ impl<'a> Monitor<'a> {
 
     pub fn round(&mut self) -> Result<(), WorkerError> {
         let shard = self.shard;
-        shard.probe_parked();
+        shard.probe_projections();
         shard.metrics.measure(shard);
         let cursors = shard.cursors().clone();
-        let trouble = match cursors.into_iter().try_for_each(|(topic, cursor)| self.watch(topic, cursor)) {
+        let outputs = shard.outputs().clone();
+        let watch = |()| cursors.into_iter().try_for_each(|(topic, cursor)| self.watch(topic, cursor));
+        let trouble = match outputs.check_consistent(&*shard.log).and_then(watch) {
             Err(WorkerError::Log(error)) if !matches!(error, LogError::Missing { .. }) => Some(error.to_string()),
             other => other.map(|()| None)?,
         };

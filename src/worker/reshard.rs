@@ -10,6 +10,7 @@ use super::data_dir::DataDir;
 use super::disk::Disk;
 use super::instance::ENGINE_STACK_BYTES;
 use super::intake::{self, Cursor};
+use super::outputs::Outputs;
 use super::restore::Replay;
 use super::{Metrics, Need, Options, Shard, WorkerError, stored, to_json};
 use crate::engine::{Budget, Engine, Inheritance};
@@ -153,7 +154,7 @@ fn bring_to_rest(shard: &Shard, head: u64) -> Result<u64, WorkerError> {
         while shard.index > 0 && stepper.take(now)? == Need::Input {}
         let step = stepper.close(now, false)?;
         let (reached, has_backlog) = (step.head.tx, step.progress.has_backlog);
-        if let Some(projection) = step.projections.iter().find(|it| it.owes && shard.parking.holds(it.name)) {
+        if let Some(projection) = step.projections.iter().find(|it| it.owes && shard.parking.holds_back(it)) {
             return Err(ReshardError::Parked(projection.name.to_string()).into());
         }
         let (outbox, save) = committer.commit(step, now)?;
@@ -176,6 +177,7 @@ fn fill(shard: &Shard, first: &Shard, old: &mut [Engine]) -> Result<(), WorkerEr
     let (mut engine, mut writer) = (shard.open_engine()?, shard.log.fence(shard.index, shard.layout)?);
     let (mut outbox, mut inheritance, mut is_inheriting) = (Outbox::default(), Inheritance::default(), true);
     shard.stamp(&mut engine, &mut outbox);
+    Outputs::kept(first)?.bequeath(shard, &mut engine, &mut outbox)?;
     for &topic in intake::inputs(shard.index) {
         let cursor = match topic {
             Topic::Changelog => Some(Cursor::at_end(&*shard.log, topic)?),

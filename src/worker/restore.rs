@@ -103,7 +103,8 @@ impl<'a> Replay<'a> {
                 empty => empty.insert(shard.read(Topic::State, &[(shard.index, position.offset)].into())?),
             };
             let more = reader.poll(&mut |input| {
-                batch_bytes += input.value.map_or(0, <[u8]>::len) + size_of::<(Vec<u8>, Vec<u8>)>();
+                let bytes = input.key.map_or(0, <[u8]>::len) + input.value.map_or(0, <[u8]>::len);
+                batch_bytes += bytes + size_of::<(Vec<u8>, Vec<u8>)>();
                 batch.push((input.key.unwrap_or_default().to_vec(), input.value.map(Vec::from)));
                 batch_bytes < BATCH_BYTES
             })?;

@@ -4,6 +4,7 @@ use super::committer::Committer;
 use super::disk::Disk;
 use super::intake::{self, Cursor, Intake};
 use super::metrics::Metrics;
+use super::outputs::Outputs;
 use super::parking::Parking;
 use super::restore::Replay;
 use super::stepper::Stepper;
@@ -11,6 +12,7 @@ use super::tail::last_records;
 use super::{FORMAT, Options, WorkerError, stored, to_json};
 use crate::engine::{self, Engine};
 use crate::log::{Bell, Edge, Layout, Log, LogError, Offsets, Outbox, Reader, Topic};
+use crate::model::Name;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -42,6 +44,7 @@ pub struct Shard {
     /// Wakes the engine's thread.
     pub(super) bell: Bell,
     cursors: Mutex<HashMap<Topic, Cursor>>,
+    outputs: Mutex<Outputs>,
 }
 
 impl Shard {
@@ -55,7 +58,7 @@ impl Shard {
     ) -> Self {
         let (label, parking, bell, cursors) =
             (index.to_string(), Parking::default(), Bell::default(), Mutex::default());
-        Self { log, disk, index, label, layout, options, metrics, parking, bell, cursors }
+        Self { log, disk, index, label, layout, options, metrics, parking, bell, cursors, outputs: Mutex::default() }
     }
 
     /// Fences, replays, opens the engine and rewinds the input. Returns `None` if `go_on` stopped it first.
@@ -81,12 +84,17 @@ impl Shard {
         } else if engine.head().tx == 0 {
             self.check_nothing_is_published(position.offset)?;
         }
-        engine.projections().iter().try_for_each(|projection| self.parking.check(&*self.log, projection.name))?;
+        let outputs = Outputs::kept(self)?;
+        outputs.check_consistent(&*self.log)?;
+        *self.outputs() = outputs;
+        self.parking.forget_losses();
+        engine.projections().iter().try_for_each(|it| self.parking.check(it.name, |name| self.look_at(name)))?;
         let intakes = intake::inputs(self.index).iter().map(|&topic| Intake::open(self, topic));
         let intakes = intakes.collect::<Result<Vec<_>, _>>()?;
         *self.cursors() = intakes.iter().map(|intake| (intake.topic, intake.cursor())).collect();
 
         let head = engine.head();
+        self.options.status.set_rules(self.index, Some(engine.rules().into()));
         tracing::info!(shard = self.index, tx = head.tx, "running the shard");
         Ok(Some((Stepper::new(self, engine, intakes, now), Committer::new(self, writer, position, head.at))))
     }
@@ -106,9 +114,31 @@ impl Shard {
         Ok(Engine::open(self.disk.clone(), options)?)
     }
 
-    /// Lets go of the parked projections whose topics are mended.
-    pub fn probe_parked(&self) {
-        self.parking.probe(&*self.log);
+    /// Parks the projections whose topics would refuse or were made again, and lets go of those that are mended.
+    pub fn probe_projections(&self) {
+        self.parking.probe(|name| self.look_at(name));
+        let published = self.outputs().projections();
+        for name in published.into_iter().filter(|&name| !self.parking.holds(name)) {
+            // What is not the topic's fault is the connection's, which the commits report.
+            if self.parking.check(name, |name| self.look_at(name)).is_err() {
+                break;
+            }
+        }
+    }
+
+    fn look_at(&self, projection: Name) -> Result<(), LogError> {
+        let id = self.log.check_projection(projection)?;
+        // The lock is held, so that a projection that has just gone is not marked.
+        let outputs = self.outputs();
+        if outputs.has_lost(projection, &id) {
+            self.parking.lose(projection);
+        }
+        Ok(())
+    }
+
+    /// As committed.
+    pub(super) fn outputs(&self) -> MutexGuard<'_, Outputs> {
+        self.outputs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn stamp(&self, engine: &mut Engine, outbox: &mut Outbox) {

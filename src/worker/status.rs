@@ -1,5 +1,6 @@
 //! What a running instance tells its probes.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
@@ -7,7 +8,8 @@ use std::sync::{Mutex, PoisonError};
 pub struct Status {
     ready: AtomicBool,
     failed: AtomicBool,
-    rules: Mutex<String>,
+    /// By shard, for those that this instance runs.
+    rules: Mutex<BTreeMap<u32, String>>,
 }
 
 impl Status {
@@ -21,9 +23,9 @@ impl Status {
         !self.failed.load(Relaxed)
     }
 
-    /// The text of the committed rules, as this instance last ran them.
-    pub fn rules(&self) -> String {
-        self.rules.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    /// The text of the committed rules, which only an instance that runs a shard knows.
+    pub fn rules(&self) -> Option<String> {
+        self.rules.lock().unwrap_or_else(PoisonError::into_inner).values().next().cloned()
     }
 
     pub(super) fn set_ready(&self, ready: bool) {
@@ -34,7 +36,9 @@ impl Status {
         self.failed.store(true, Relaxed);
     }
 
-    pub(super) fn set_rules(&self, text: String) {
-        *self.rules.lock().unwrap_or_else(PoisonError::into_inner) = text;
+    pub(super) fn set_rules(&self, shard: u32, text: Option<String>) {
+        let mut rules = self.rules.lock().unwrap_or_else(PoisonError::into_inner);
+        rules.remove(&shard);
+        rules.extend(text.map(|text| (shard, text)));
     }
 }

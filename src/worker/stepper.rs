@@ -129,6 +129,10 @@ impl<'a> Stepper<'a> {
             }
             let mut outcome = Ok(());
             more = reader.poll(&mut |input| {
+                // The shard that asked asks again.
+                if is_paused && Engine::asks_for_tick(input) {
+                    return true;
+                }
                 outcome = match topic {
                     Topic::Patches => engine.patch(input, now, outbox),
                     Topic::Control => engine.control(input, now, outbox),
@@ -162,7 +166,7 @@ impl<'a> Stepper<'a> {
             || self.is_tick_due(now)
             || self.is_checkpoint_due(now)
             || self.intakes.iter().any(Intake::has_moved)
-            || self.projections.iter().any(|it| it.parked != self.shard.parking.holds(it.name))
+            || self.projections.iter().any(|it| it.parked != self.shard.parking.holds_back(it))
     }
 
     /// Back-pressure: when fan-outs come faster than they drain, no watermark would ever follow.
@@ -171,8 +175,10 @@ impl<'a> Stepper<'a> {
         self.has_backlog && self.unsettled_since.is_some_and(|since| apart(since, now) > oldest)
     }
 
+    /// A tick can start a fan-out as a patch can, so it waits as patches do.
     fn is_tick_due(&self, now: Timestamp) -> bool {
         self.engine.next_due().is_some_and(|due| due <= now)
+            && !self.is_paused(now)
             && self.tick_asked_at.is_none_or(|asked| apart(asked, now) >= TICK_RETRY)
     }
 
@@ -202,7 +208,7 @@ impl<'a> Stepper<'a> {
         let known = std::mem::replace(&mut self.projections, self.engine.projections());
         let names = self.projections.iter().map(|projection| projection.name);
         let new_projections = names.filter(|&name| known.iter().all(|old| old.name != name)).collect();
-        let rules = (self.is_first || self.rules != self.engine.rules()).then(|| self.engine.rules().to_owned());
+        let rules = (self.rules != self.engine.rules()).then(|| self.engine.rules().to_owned());
         self.rules = rules.clone().unwrap_or_else(|| std::mem::take(&mut self.rules));
 
         let unsettled_since = self.unsettled_since;

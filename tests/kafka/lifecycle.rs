@@ -74,3 +74,41 @@ fn a_data_directory_in_use_and_a_newer_format_are_refused() {
     refused(&second, "state.1 has format 98");
     assert_eq!(space.ends("changelog"), [0]);
 }
+
+#[test]
+fn only_an_instance_that_runs_a_shard_answers_for_the_rules() {
+    const RULES: &str = "rules: [{context: all, for: a, when: 'true'}]";
+    let running = Running::with_rules(RULES).on_an_empty_disk();
+    assert_eq!(running.instance.get("/v1/rules"), (200, RULES.into()));
+    let other_disk = disk();
+    let other = running.space.start(&other_disk);
+    crate::support::eventually("one owner and one standby", || {
+        let mut answers = [&running.instance, &other].map(|instance| instance.get("/v1/rules"));
+        assert!(answers.iter().all(|(status, text)| *status == 503 || text == RULES), "{answers:?}");
+        answers.sort();
+        (answers.map(|answer| answer.0) == [200, 503]).then_some(())
+    });
+}
+
+#[test]
+fn waiting_for_a_watermark_also_waits_until_its_events_can_be_read() {
+    use crate::support::{PATIENCE, Producer};
+    use rdkafka::producer::Producer as _;
+    use settled::worker::{Client, ClientError};
+    let space = Space::with_layout(1, 1);
+    let events = Producer::new(&space, &[("transactional.id", &space.topic("test"))]);
+    events.client.init_transactions(PATIENCE).unwrap();
+    events.client.begin_transaction().unwrap();
+    events.send("consistent", Some("a/1"), "{}", &[]);
+    events.flush();
+    let mark = json!({"consumer": "events", "shard": 0, "shards": 1, "tx": 1, "at": "", "offsets": {"0": 1}});
+    space.producer().send("watermarks", Some("events/0"), mark.to_string(), &[]);
+    space.producer().flush();
+
+    let (brokers, properties) = (space.brokers.clone(), space.properties.clone());
+    let settings = settled::kafka::Settings { brokers, space: space.name.clone(), properties };
+    let client = Client::new(settled::kafka::connect(settings).unwrap());
+    assert!(matches!(client.wait_settled(1, Duration::from_secs(1)), Err(ClientError::NotSettled { .. })));
+    events.client.commit_transaction(PATIENCE).unwrap();
+    client.wait_settled(1, PATIENCE).unwrap();
+}

@@ -80,3 +80,29 @@ fn one_whose_topic_refuses_writes_is_parked_alone_and_catches_up_once_mended() {
     running.instance.await_metric(lag, |lag| lag == 0.0);
     running.instance.await_metric("settled_parked_projections", |parked| parked == 0.0);
 }
+
+#[test]
+fn one_whose_topic_was_made_again_is_parked_until_its_rule_is_removed_and_added() {
+    let running = Running::with_rules(RULES);
+    let (space, instance) = (&running.space, &running.instance);
+    space.await_watermark("projection.left", space.patch(json!({"a/1": {"n": 1}, "a/2": {"n": 1}})));
+    space.delete_topics(&["projection.left"]);
+    // No transaction has to find that out.
+    instance.await_log("the projection left is parked, and");
+    space.apply(RULES);
+    assert_eq!(instance.await_log("the projection left is parked: its topic was deleted")["level"], "ERROR");
+    space.await_watermark("projection.right", space.patch(json!({"a/1": {"n": 2}})));
+    let marks = space.values("watermarks");
+    assert_eq!(marks.iter().rfind(|mark| mark["consumer"] == "projection.left").unwrap()["tx"], 2);
+    assert_eq!(instance.metric("settled_recoveries_total"), Some(0.0));
+
+    space.apply("rules: [{project: right, for: a, fields: {n: self.n}}]");
+    instance.await_log("the projection left is gone");
+    space.apply(RULES);
+    space.await_watermark("projection.left", 5);
+    assert_eq!(
+        records(space, "projection.left"),
+        json!([["a/1", "4", null], ["a/1", "5", 2], ["a/2", "4", null], ["a/2", "5", 1]])
+    );
+    instance.await_metric("settled_parked_projections", |parked| parked == 0.0);
+}

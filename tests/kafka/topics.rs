@@ -1,5 +1,6 @@
 //! A space's topics are created as the manual says, and refused if they are set up wrongly.
 
+use crate::Running;
 use crate::support::{Space, disk};
 use serde_json::json;
 
@@ -60,4 +61,25 @@ fn a_topic_with_the_wrong_partitions_is_refused_before_any_other_is_created() {
     space.create_topic("changelog", 2, &[]);
     space.cli("init", "").failed(1, "changelog has partitions=2, and needs 1");
     assert_eq!(space.topics(), ["changelog"]);
+}
+
+#[test]
+fn a_consistent_topic_that_was_deleted_stops_the_space() {
+    let Running { instance, disk: first, space } = Running::new();
+    space.patch(json!({"a/1": {"n": 1}}));
+    instance.stop();
+    space.delete_topics(&["consistent"]);
+    crate::support::eventually("the topic to go", || (!space.topics().contains(&"consistent".into())).then_some(()));
+    for data_dir in [first, disk()] {
+        let (status, logs) = space.spawn(&data_dir, "").exit();
+        assert!(status.code() == Some(1) && logs.contains("consistent was deleted and made again"), "{status}: {logs}");
+    }
+}
+
+#[test]
+fn a_property_that_would_refuse_a_large_event_is_refused() {
+    for key in ["message.max.bytes", "queue.buffering.max.kbytes", "receive.message.max.bytes"] {
+        let saying = format!("Settled sets the Kafka property {key}");
+        Space::new().cli(&format!("init -X {key}=1000000"), "").failed(1, &saying);
+    }
 }

@@ -8,6 +8,7 @@ mod node;
 mod oracle;
 mod output;
 mod run;
+mod scenes;
 #[path = "../support/watermarks.rs"]
 mod watermarks;
 

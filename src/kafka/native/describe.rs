@@ -13,6 +13,8 @@ pub struct Found {
     pub id: String,
     pub partitions: u32,
     pub replicas: u32,
+    /// For each partition, how many replicas are in sync, or 0 if it has no leader.
+    pub in_sync: Vec<usize>,
     pub may_read: bool,
     pub may_write: bool,
 }
@@ -50,10 +52,16 @@ pub fn describe(client: &Client<Context>, name: &str, timeout: Duration) -> Resu
         let allowed = slice(rd::rd_kafka_TopicDescription_authorized_operations(topic, &mut count), count);
         count = 0;
         partitions.first().map(|&first| rd::rd_kafka_TopicPartitionInfo_replicas(first, &mut count));
+        let in_sync = |&partition: &*const rd::rd_kafka_TopicPartitionInfo_t| {
+            let mut count = 0;
+            rd::rd_kafka_TopicPartitionInfo_isr(partition, &mut count);
+            if rd::rd_kafka_TopicPartitionInfo_leader(partition).is_null() { 0 } else { count }
+        };
         Ok(Found {
             id: text(rd::rd_kafka_Uuid_base64str(rd::rd_kafka_TopicDescription_topic_id(topic))).into(),
             partitions: partitions.len() as u32,
             replicas: count as u32,
+            in_sync: partitions.iter().map(in_sync).collect(),
             may_read: allowed.is_none_or(|allowed| allowed.contains(&READ)),
             may_write: allowed.is_none_or(|allowed| allowed.contains(&WRITE)),
         })

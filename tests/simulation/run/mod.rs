@@ -129,7 +129,7 @@ impl<'a> Run<'a> {
 
     fn disturb(&mut self, index: usize) {
         match self.rng.u8(..6) {
-            0..3 => self.nodes[index].shard.probe_parked(),
+            0..3 => self.nodes[index].shard.probe_projections(),
             3..5 => {
                 let (name, refusing) = (self.rng.choice(pool::PROJECTIONS).unwrap(), self.rng.bool());
                 self.story.push(format!("{name} refuses writes: {refusing}"));

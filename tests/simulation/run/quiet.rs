@@ -48,7 +48,7 @@ impl Run<'_> {
             self.recover(index)?;
         }
         // Each try at a parked projection waits twice as many probes as the last.
-        (0..1 << 9).for_each(|_| self.nodes[index].shard.probe_parked());
+        (0..1 << 9).for_each(|_| self.nodes[index].shard.probe_projections());
         let mut has_work = self.nodes[index].has_closed_step();
         self.commit(index)?;
         while self.nodes[index].save()? {}
