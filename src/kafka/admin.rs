@@ -199,7 +199,15 @@ impl Admin {
     fn find(&self, topic: Topic) -> Result<Option<Found>, LogError> {
         let name = self.name(topic);
         native::serve_events(self.client.inner());
-        match native::describe(self.client.inner(), &name, REQUEST_TIMEOUT) {
+        let answer = native::describe(self.client.inner(), &name, ELECTION).or_else(|failure| {
+            if failure.topic.is_some() {
+                return Err(failure);
+            }
+            // librdkafka asks only the broker that its last metadata named, and would wait minutes for a dead one.
+            let _ = self.brokers(ELECTION);
+            native::describe(self.client.inner(), &name, REQUEST_TIMEOUT)
+        });
+        match answer {
             Ok(found) => Ok(Some(found)),
             Err(failure) => match (failure.code, failure.topic) {
                 (Code::UnknownTopicOrPartition, _) => Ok(None),
