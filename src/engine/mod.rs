@@ -93,6 +93,12 @@ impl commit::State for Space {
     }
 }
 
+/// A guess at the first key of a JSON object, which is right if the key has no escape.
+fn first_key(object: &[u8]) -> Option<&str> {
+    let mut quotes = memchr::memchr_iter(b'"', &object[..object.len().min(limits::ID_BYTES)]);
+    str::from_utf8(object.get(quotes.next()? + 1..quotes.next()?)?).ok()
+}
+
 impl Engine {
     pub fn open(store: Arc<dyn Store>, options: Options) -> Result<Self, EngineError> {
         let Options { extensions, shard, memory_bytes, inline_readers, page_readers, set_members } = options;
@@ -107,6 +113,12 @@ impl Engine {
             OpenError::Rules(error) => EngineError::Rules(error),
         })?;
         Ok(Self { committer, space, extensions, shard, step_bytes })
+    }
+
+    /// Says which patches or changelog records come next, so that their first entities can be fetched together.
+    pub fn expect(&mut self, records: &[&[u8]]) -> Result<(), EngineError> {
+        let ids: Vec<_> = records.iter().filter_map(|record| first_key(record)).collect();
+        Ok(self.space.expect(&ids)?)
     }
 
     /// Takes a record of the patches topic. A bad one is rejected through the outbox, and is no error here.

@@ -144,6 +144,10 @@ impl Reader for KafkaReader {
         Ok(more)
     }
 
+    fn preview(&mut self) -> Vec<&[u8]> {
+        self.consumer.preview().filter_map(native::Fetched::value).collect()
+    }
+
     fn position(&self) -> Offsets {
         (0..).zip(&self.next).filter_map(|(partition, next)| Some((partition, (*next)?))).collect()
     }

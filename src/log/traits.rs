@@ -104,6 +104,11 @@ pub trait Reader: Send {
     /// Returns whether more may be there already; if not, the bell will ring when they are.
     fn poll(&mut self, visit: &mut dyn FnMut(&Input<'_>) -> bool) -> Result<bool, LogError>;
 
+    /// The values of some records that the next poll will visit, if they have not been shown before. It never waits.
+    fn preview(&mut self) -> Vec<&[u8]> {
+        Vec::new()
+    }
+
     /// Where reading goes on. It passes commit markers and aborted records too.
     fn position(&self) -> Offsets;
 }

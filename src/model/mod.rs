@@ -7,10 +7,12 @@ pub mod limits;
 mod name;
 pub mod number;
 pub mod packed;
+mod prefetch;
 mod transaction;
 
 pub use id::Id;
 pub use name::Name;
+pub(crate) use prefetch::prefetch;
 pub use transaction::{Head, Transaction, Write};
 
 /// A short stand-in for bytes of any length. Different bytes never share one in practice, even by design.

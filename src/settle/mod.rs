@@ -8,6 +8,7 @@
 //! 4. [`publish`] compares each changed row with what it last published, and [`rows`] stores it.
 
 mod adopt;
+mod ahead;
 mod apply;
 mod backlog;
 mod catalog;
@@ -218,10 +219,13 @@ impl Space {
     /// Ends a step: settles, publishes and stores. Gives what was evaluated.
     pub fn finish(&mut self, budget: Budget, out: &mut Outbox) -> Result<Vec<RuleCount>, StoreError> {
         let budget = if self.awaits_transaction { Budget::default() } else { budget };
-        for slot in self.settle(budget)? {
-            self.publish(slot, out)?;
-            // Now, while the processor's cache still holds the row.
-            self.rows.store(slot, &mut self.cache, out);
+        for group in self.settle(budget)?.chunks(ahead::GROUP) {
+            self.revisit(group.iter().copied());
+            self.cache.warm(key::ROW, group.iter().map(|&slot| self.rows[slot].id.as_str()));
+            for &slot in group {
+                self.publish(slot, out)?;
+                self.rows.store(slot, &mut self.cache, out);
+            }
         }
         self.pay_owed(budget.backlog, out)?;
         self.seek_timers()?;

@@ -4,7 +4,7 @@ use super::catalog::Catalog;
 use super::encode::{self, Decoder};
 use super::row::{Arena, Cell, Image, Output, Place, Row, Slot};
 use crate::log::{Outbox, Shard, Topic};
-use crate::model::{Id, packed};
+use crate::model::{Id, packed, prefetch};
 use crate::store::{Cache, StoreError, key, spread};
 use hashbrown::{DefaultHashBuilder, HashTable};
 use std::hash::BuildHasher;
@@ -54,6 +54,11 @@ impl Rows {
     fn fetch(&mut self, id: &str, cache: &mut Cache, catalog: &Catalog, shard: Shard) -> Result<Slot, StoreError> {
         if self.count == self.rows.len() {
             self.rows.push(Row::default());
+        }
+        // Rows are filled in order, and were last used a whole step ago.
+        if let Some([soon, .., later]) = self.rows.get(self.count + 2..self.count + 6) {
+            prefetch(std::slice::from_ref(later));
+            prefetch(&soon.cells);
         }
         let row = &mut self.rows[self.count];
         let Row { mut cells, mut readers, mut tallies, .. } = std::mem::take(row);

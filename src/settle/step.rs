@@ -1,5 +1,6 @@
 //! Settles one step: rank by rank, a share of the backlog and then every marked cell, within the budget.
 
+use super::ahead::GROUP;
 use super::backlog::{RestOfPage, Task};
 use super::catalog::NodeId;
 use super::link;
@@ -7,7 +8,7 @@ use super::paths::PathId;
 use super::row::{Cell, Place, Slot};
 use super::{Budget, Space};
 use crate::model::Id;
-use crate::store::StoreError;
+use crate::store::{StoreError, key};
 
 impl Space {
     /// Settles what the budget allows, and gives the rows that are wholly right as of the head.
@@ -38,6 +39,9 @@ impl Space {
         while next < self.listed.len() {
             self.turn = (u32::MAX, 0);
             while let Some(&slot) = self.listed.get(next) {
+                if next % GROUP == 0 {
+                    self.revisit(self.listed[next..].iter().take(GROUP).copied());
+                }
                 next += 1;
                 ready.extend(self.settle_row(slot)?.then_some(slot));
             }
@@ -77,7 +81,10 @@ impl Space {
     fn drain(&mut self, rank: u32) -> Result<(), StoreError> {
         while let Some((turn, cells)) = self.queue.pop(rank) {
             self.turn = turn;
-            for (slot, node) in cells {
+            for (at, &(slot, node)) in cells.iter().enumerate() {
+                if at % GROUP == 0 {
+                    self.revisit(cells[at..].iter().take(GROUP).map(|cell| cell.0));
+                }
                 self.adopt(slot)?;
                 let is_it = |cell: &Cell| cell.output.node == node && cell.is_stale;
                 if let Some(cell) = self.rows[slot].cells.iter().position(is_it)
@@ -158,6 +165,7 @@ impl Space {
                 Some(rest) => self.tell(rest.ids.iter().map(Id::as_str), of, node)?,
                 None => {
                     let page = self.page((slot, path), node, readers.untold_pages)?.ids.clone();
+                    self.cache.warm(key::ROW, link::ids(&page));
                     self.tell(link::ids(&page), of, node)?
                 }
             };

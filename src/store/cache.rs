@@ -76,6 +76,12 @@ impl Cache {
         Ok(self.table.get(key).and_then(Entry::value))
     }
 
+    /// Says that the keys made of `prefix` and each of `rests` will soon be wanted.
+    #[inline]
+    pub fn warm<'a>(&mut self, prefix: &str, rests: impl Iterator<Item = &'a str>) {
+        self.table.warm(&mut self.scratch, prefix, rests);
+    }
+
     fn fetch(&mut self, key: &str) -> Result<(), StoreError> {
         let Some(value) = self.store.get(key.as_bytes())? else { return Ok(()) };
         let value = text(key.as_bytes(), &value)?;

@@ -1,6 +1,6 @@
 //! A key and its value in one allocation, which the cache and a checkpoint share.
 
-use crate::model::packed;
+use crate::model::{packed, prefetch};
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -29,6 +29,11 @@ impl Entry {
         let mut reader = packed::Reader::new(&self.0);
         reader.text()?;
         Some(&self.0[reader.position()..]).filter(|value| !value.is_empty())
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        prefetch(self.0.as_bytes());
     }
 
     /// The memory that it takes, with its counts and the allocator's rounding.

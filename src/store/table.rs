@@ -2,6 +2,7 @@
 
 use super::entry::Entry;
 use hashbrown::{DefaultHashBuilder, HashTable};
+use smallvec::SmallVec;
 use std::hash::BuildHasher;
 
 const PARTS: usize = 64;
@@ -49,6 +50,21 @@ impl Table {
     pub fn get(&self, key: &str) -> Option<&Entry> {
         let (part, hash) = self.locate(key);
         self.parts[part].find(spread(hash), |slot| slot.hash == hash && slot.entry.key() == key).map(|slot| &slot.entry)
+    }
+
+    /// Brings the entries for `prefix` and each of `rests` towards the processor.
+    #[inline]
+    pub fn warm<'a>(&self, key: &mut String, prefix: &str, rests: impl Iterator<Item = &'a str>) {
+        let locate = |rest| {
+            key.clear();
+            key.push_str(prefix);
+            key.push_str(rest);
+            self.locate(key)
+        };
+        // A loop of its own, short enough for the processor to run many turns of it at once.
+        for &(part, hash) in &rests.map(locate).collect::<SmallVec<[_; 128]>>() {
+            self.parts[part].find(spread(hash), |slot| slot.hash == hash).inspect(|slot| slot.entry.prefetch());
+        }
     }
 
     /// Gives the slot that the entry replaces.

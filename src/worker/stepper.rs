@@ -127,6 +127,9 @@ impl<'a> Stepper<'a> {
             if more || (is_paused && *topic != Topic::Control) || *taken >= most {
                 break;
             }
+            if *topic != Topic::Control {
+                engine.expect(&reader.preview())?;
+            }
             let mut outcome = Ok(());
             more = reader.poll(&mut |input| {
                 // The shard that asked asks again.

@@ -144,6 +144,13 @@ impl Consumer {
         self.batch.len() == BATCH_RECORDS
     }
 
+    /// Takes another batch if the last is used up, and shows it.
+    pub fn preview(&mut self) -> impl Iterator<Item = &Fetched> {
+        let is_new = self.batch.is_empty();
+        self.refill();
+        self.batch.iter().rev().take_while(move |_| is_new)
+    }
+
     /// Visits the batch's next record, if it has one.
     #[inline]
     pub fn next<T>(&mut self, visit: impl FnOnce(&Fetched) -> T) -> Option<T> {
