@@ -1,6 +1,6 @@
 //! A `read_committed` consumer such as a user's program has.
 
-use super::{PATIENCE, Space};
+use super::{PATIENCE, Space, eventually};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Headers};
@@ -66,9 +66,7 @@ impl Space {
         let (ends, name, started) = (self.ends(topic), self.topic(topic), Instant::now());
         let consumer: BaseConsumer = self.config().set("isolation.level", "read_committed").create().unwrap();
         for (partition, end) in (0..).zip(ends) {
-            while consumer.fetch_watermarks(&name, partition, PATIENCE).unwrap().1 < end
-                && started.elapsed() < Duration::from_secs(5)
-            {
+            while end_of(&consumer, &name, partition) < end && started.elapsed() < Duration::from_secs(5) {
                 std::thread::sleep(Duration::from_millis(5));
             }
         }
@@ -86,16 +84,14 @@ impl Space {
     /// Gives what comes after this call.
     pub fn follow_from_end(&self, topic: &str) -> Reader {
         let name = self.topic(topic);
-        self.reader(topic, |consumer, partition| {
-            Offset::Offset(consumer.fetch_watermarks(&name, partition, PATIENCE).unwrap().1)
-        })
+        self.reader(topic, |consumer, partition| Offset::Offset(end_of(consumer, &name, partition)))
     }
 
     /// Where each partition ends, open and aborted transactions included.
     pub fn ends(&self, topic: &str) -> Vec<i64> {
         let consumer: BaseConsumer = self.config().set("isolation.level", "read_uncommitted").create().unwrap();
         let name = self.topic(topic);
-        let end = |partition| consumer.fetch_watermarks(&name, partition, PATIENCE).unwrap().1;
+        let end = |partition| end_of(&consumer, &name, partition);
         (0..partitions(&consumer, &name)).map(end).collect()
     }
 
@@ -172,4 +168,9 @@ impl Drop for Reader {
         let consumer = self.consumer.take();
         std::thread::spawn(move || drop(consumer));
     }
+}
+
+/// A partition has no leader for a moment after its broker comes back.
+fn end_of(consumer: &BaseConsumer, topic: &str, partition: i32) -> i64 {
+    eventually("a partition's end", || consumer.fetch_watermarks(topic, partition, PATIENCE).ok()).1
 }
